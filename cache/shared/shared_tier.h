@@ -1,0 +1,63 @@
+// What daemons share: an S3-compatible bucket for data, and Valkey or Redis for leases.
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "cache/store.h"
+
+namespace isocache::cache {
+
+struct SharedTierOptions {
+  std::string bucket;       // s3://BUCKET/PREFIX, or empty
+  std::string s3_endpoint;  // empty for AWS
+  std::string leases;       // redis:// or rediss://[[USER]:PASSWORD@]HOST:PORT, or empty
+  std::chrono::milliseconds lease_time{15'000};
+  std::uint32_t key_scheme = 0;
+  Normalizer normalizer;
+  std::function<void(std::string_view message)> warn;
+};
+
+struct SharedTierStats {
+  struct Tier {
+    // By operation, then by result: ok, absent, error, or skipped while the breaker is open.
+    std::map<std::pair<std::string, std::string>, std::uint64_t> requests;
+    double seconds = 0;
+    std::uint64_t bytes_read = 0;
+    std::uint64_t bytes_written = 0;
+    std::uint64_t rejected_objects = 0;  // failed verification
+    bool breaker_open = false;
+  };
+  std::map<std::string, Tier> tiers;  // "bucket" and "leases", as configured
+  std::uint64_t tombstones_applied = 0;
+};
+
+// Thread-safe, with threads of its own. No call waits on the network.
+class SharedTier {
+ public:
+  enum class Outcome {
+    kStored,     // the entry is now in the local store
+    kAbsent,     // nobody has it, or the tier is failing; a lease that was wanted is ours
+    kElsewhere,  // another daemon's worker is compiling it: ask again
+  };
+
+  // Throws std::invalid_argument on a bad address. Servers that are down are no error.
+  static std::unique_ptr<SharedTier> Start(Store& store, SharedTierOptions options);
+  // Returns promptly, after calling or dropping every pending `done`. Queued uploads stay queued.
+  virtual ~SharedTier() = default;
+
+  // Reads through, once however many ask, then takes the fleet's lease if that is wanted.
+  // `done` runs once, on one of the tier's threads. A lease is renewed until Stored or Release.
+  virtual void Resolve(const EntryKey& key, bool want_lease, std::function<void(Outcome)> done) = 0;
+  // The entry was committed locally. Its lease ends once others can read it, or the upload stalls.
+  virtual void Stored(const EntryKey& key) = 0;
+  virtual void Release(const EntryKey& key) = 0;
+
+  // Tombstones. They are durable locally on return, and reach the bucket later.
+  virtual void Purged(const Filter& filter) = 0;
+  virtual void Removed(const EntryKey& key, const std::optional<Digest>& checksum) = 0;
+
+  virtual SharedTierStats Stats() = 0;
+};
+
+}  // namespace isocache::cache

@@ -1,0 +1,63 @@
+#include "cache/sha256.h"
+
+#include <openssl/evp.h>
+
+namespace isocache::cache {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789abcdef";
+
+void Require(bool ok) {
+  if (!ok) throw Error(Error::Code::kIo, "OpenSSL cannot compute SHA-256");
+}
+
+// Fetched once: OpenSSL 3 would otherwise look it up, under a lock, for every digest.
+const EVP_MD* Algorithm() {
+  static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  return algorithm;
+}
+
+}  // namespace
+
+Digest Sha256::Of(std::string_view bytes) {
+  Sha256 hash;
+  hash.Update(bytes);
+  return hash.Finish();
+}
+
+Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  Require(context_ && EVP_DigestInit_ex(context_.get(), Algorithm(), nullptr) == 1);
+}
+
+void Sha256::Update(std::string_view bytes) {
+  Require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
+}
+
+Digest Sha256::Finish() {
+  Digest digest{};
+  Require(EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr) == 1);
+  return digest;
+}
+
+std::string Hex(std::span<const std::uint8_t> bytes) {
+  std::string hex;
+  hex.reserve(bytes.size() * 2);
+  for (const std::uint8_t byte : bytes) {
+    hex += kDigits[byte >> 4];
+    hex += kDigits[byte & 15];
+  }
+  return hex;
+}
+
+std::optional<Digest> DigestFromHex(std::string_view hex) {
+  Digest digest{};
+  if (hex.size() != digest.size() * 2) return std::nullopt;
+  for (std::size_t i = 0; i < hex.size(); ++i) {
+    const std::size_t value = kDigits.find(hex[i]);
+    if (value == std::string_view::npos) return std::nullopt;
+    digest[i / 2] = static_cast<std::uint8_t>((digest[i / 2] << 4) | value);
+  }
+  return digest;
+}
+
+}  // namespace isocache::cache

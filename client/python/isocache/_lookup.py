@@ -1,0 +1,284 @@
+"""One program's way through the protocol: find it, then upload, release or report."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+from urllib.parse import quote
+
+from ._daemons import Daemon, in_order
+from ._http import Connection, Nonsense, Request, Response
+from ._lease import Lease
+from ._log import Warner, say
+from ._results import Outcome, Provenance
+from ._target import Target
+
+_POLL_SECONDS = 2.0
+_SHORTEST_POLL_SECONDS = 0.05
+_MAX_NAME = 200
+_MAX_DETAIL = 1000
+_HITS = ("same-bytes", "equivalent", "waited")
+_REFUSALS = (400, 413, 431, 507)
+
+
+class Session(NamedTuple):
+    """What all the lookups of one client share."""
+
+    daemons: list[Daemon]
+    namespace: str
+    mode: str
+    explain: bool
+    writer: str
+    warn: Warner
+
+    def report(self, daemon: Daemon, **fields: str) -> None:
+        body = json.dumps({k: _unicode(v[:_MAX_DETAIL]) for k, v in fields.items()}).encode()
+        try:
+            daemon.exchange(Request("POST", f"/v1/{self.namespace}/reports", body=[body]))
+        except OSError as error:
+            daemon.failed(error)
+
+
+class SendText(Exception):
+    """The daemon's tables do not cover the writer of this bytecode."""
+
+
+class Hit(NamedTuple):
+    executable: bytes
+    provenance: Provenance
+
+
+class Lookup:
+    """Cache trouble never raises: it is logged, and shows in `outcome`."""
+
+    def __init__(
+        self,
+        session: Session,
+        program: bytes,
+        target: Target,
+        level: str,
+        name: str,
+        producer: str = "",
+    ) -> None:
+        self.outcome: Outcome = "error"
+        self.program = program
+        self._session = session
+        self._target = target
+        self._level = level
+        self._name = name or "a program"
+        self._root = f"/v1/{session.namespace}"
+        self._spelling = hashlib.sha256(program).hexdigest()
+        self._entry = f"{self._root}/entries/{level}/{self._spelling}/{target.digest}"
+        self._producer = {"Isocache-Producer": producer} if producer else {}
+        self._labels = {
+            "Isocache-Name": quote(_unicode(name[:_MAX_NAME]), safe=""),
+            "Isocache-Writer": quote(_unicode(session.writer), safe=""),
+        }
+        self._daemon: Daemon | None = None  # the one that answered
+        self._lease: Lease | None = None
+        self._hit_identity: dict[str, str] = {}
+        self._writable = session.mode != "read-only"
+        self._replace = session.mode == "refresh"
+
+    @property
+    def wants_upload(self) -> bool:
+        return self._writable and any(not daemon.bypassed for daemon in self._session.daemons)
+
+    def find(self, wait_seconds: float, *, want_lease: bool = True) -> Hit | None:
+        """After None, call `upload` or `release`. Raises SendText only if there is a producer."""
+        deadline = time.monotonic() + wait_seconds
+        for daemon in self._daemons():
+            self._daemon = daemon
+            try:
+                hit = self._find_at(daemon, deadline, want_lease)
+            except OSError as error:
+                daemon.failed(error)
+            else:
+                daemon.worked()
+                return hit
+        self._daemon = None
+        return None
+
+    def upload(self, executable: bytes, compile_seconds: float) -> None:
+        headers = self._labels | {
+            "Isocache-Checksum": hashlib.sha256(executable).hexdigest(),
+            "Isocache-Compile-Ms": str(round(compile_seconds * 1000)),
+        }
+        if self._replace:
+            headers["Isocache-Replace"] = "1"
+        put = Request("PUT", self._entry, headers, [self._target._line, executable])
+        held = self._stop_renewing()
+        try:
+            for daemon in sorted(self._daemons(), key=lambda d: d is not self._daemon):
+                try:
+                    if daemon is not self._daemon:
+                        self._check_producer(daemon)
+                    connection = held if held and daemon is self._daemon else daemon.take()
+                    if self._put(connection, put):
+                        daemon.give_back(connection)
+                        held = None if connection is held else held
+                    else:
+                        connection.close()
+                    return
+                except OSError as error:
+                    daemon.failed(error)
+                except SendText:
+                    continue
+        finally:
+            if held:
+                held.close()  # which ends the lease
+
+    def release(self) -> None:
+        """Lets the next waiter compile. Does nothing without a lease."""
+        lease = self._lease
+        if lease and (connection := self._stop_renewing()):
+            with contextlib.closing(connection), contextlib.suppress(OSError):
+                if self._daemon and not self._daemon.bypassed:
+                    connection.exchange(Request("DELETE", lease.path))
+
+    def report(self, kind: str, detail: str = "") -> None:
+        """Says what became of the hit. After anything but `verified`, an upload replaces it."""
+        if kind != "verified":
+            self.outcome, self._replace = "miss", True
+            message = f"discarded the cached executable of {self._name} ({kind}): {detail}"
+            self._session.warn((kind, self._name), message)
+        # A report removes the entry if the token allows it, and read-only changes nothing.
+        if self._daemon and (kind == "verified" or self._session.mode != "read-only"):
+            self._session.report(self._daemon, kind=kind, detail=detail, **self._hit_identity)
+
+    def _daemons(self) -> Iterator[Daemon]:
+        return in_order(self._session.daemons, self._session.namespace, self._target.digest)
+
+    def _stop_renewing(self) -> Connection | None:
+        lease, self._lease = self._lease, None
+        return lease.stop() if lease else None
+
+    def _find_at(self, daemon: Daemon, deadline: float, want_lease: bool) -> Hit | None:
+        if self._session.mode == "refresh":
+            self._check_producer(daemon)
+            self.outcome = "miss"
+            return None
+        answer = daemon.exchange(Request("GET", self._entry, self._producer))
+        known = answer.field("result")
+        if answer.status != 404 or known not in ("absent", "unknown-spelling"):
+            return self._conclude(answer)
+        # Asked first: afterwards the daemon would find this very program, being compiled.
+        explanation = self._explain(daemon) if self._session.explain else ""
+        connection = daemon.take()
+        answer = self._poll(connection, known != "absent", deadline, want_lease)
+        missed = answer.status == 202 or (answer.status, answer.field("result")) == (404, "miss")
+        if missed and (lease := answer.field("lease")):
+            path = f"{self._root}/leases/{quote(lease, safe='')}"
+            try:
+                self._lease = Lease(connection, path, answer.seconds("lease") or 15)
+            except RuntimeError:  # No thread can start: at exit, or at the system's limit.
+                connection.close()
+        else:
+            daemon.give_back(connection)
+        if explanation and answer.status != 200:
+            say(f"miss on {self._name}: {explanation}")
+        if not missed:
+            return self._conclude(answer)
+        self.outcome = "miss"
+        self._writable &= answer.field("read-only") != "1"
+        return None
+
+    def _poll(
+        self, connection: Connection, with_program: bool, deadline: float, want_lease: bool
+    ) -> Response:
+        """Asks until the answer is not `pending`, or the deadline has passed."""
+        path = f"{self._root}/lookup/{self._level}/{self._spelling}"
+        headers = self._labels | self._producer
+        if not self._writable:
+            headers["Isocache-Read-Only"] = "1"
+        elif want_lease:
+            headers["Isocache-Want-Lease"] = "1"
+        while True:
+            asked = time.monotonic()
+            wait_ms = int(1000 * min(max(deadline - asked, 0), _POLL_SECONDS))
+            waiting = {"Isocache-Wait-Ms": str(wait_ms)} if wait_ms else {}
+            body = [self._target._line, self.program if with_program else b""]
+            request = Request("POST", path, headers | waiting, body, wait_ms / 1000)
+            answer = connection.exchange(request)
+            if warning := answer.field("warning"):
+                self._session.warn(warning, f"{self._name}: {warning}")
+            if answer.status == 409 and not with_program:
+                with_program = True
+            elif answer.status == 202 and wait_ms:
+                with_program = False
+                headers["Isocache-Program"] = quote(answer.field("program"), safe="")
+                time.sleep(max(asked + _SHORTEST_POLL_SECONDS - time.monotonic(), 0))
+            else:
+                return answer
+
+    def _conclude(self, answer: Response) -> Hit | None:
+        if answer.status != 200:
+            self._refused(answer)
+            self.outcome = "declined" if answer.status == 422 else "error"
+            self._writable = False
+            return None
+        if answer.field("result") not in _HITS or answer.field("target") != self._target.digest:
+            raise Nonsense("its answer is no hit for the target that was asked for")
+        self._hit_identity = {key: answer.field(key) for key in ("program", "target", "checksum")}
+        if hashlib.sha256(answer.body).hexdigest() != answer.field("checksum"):
+            self.report("corrupt", "it does not match its checksum")
+            return None
+        self.outcome = cast(Outcome, answer.field("result"))
+        provenance = Provenance(
+            writer=answer.field("writer"),
+            name=answer.field("name"),
+            created=answer.seconds("created"),
+            compile_seconds=answer.seconds("compile"),
+            fingerprint=answer.field("fingerprint"),
+        )
+        return Hit(answer.body, provenance)
+
+    def _refused(self, answer: Response) -> None:
+        """Returns if the daemon refused just this request, and raises if it is of no use."""
+        if answer.status == 415 and self._producer:
+            raise SendText
+        if answer.status in _REFUSALS:
+            topic = (answer.status, answer.field("error"))
+            self._session.warn(topic, f"{self._name} is not cached: {answer}")
+        elif answer.status != 422:
+            raise OSError(f"it answered {answer}")
+
+    def _check_producer(self, daemon: Daemon) -> None:
+        """Before an upload that follows no lookup: asks for an entry that cannot exist."""
+        if self._producer:
+            path = self._entry.replace(self._spelling, "0" * len(self._spelling))
+            if (answer := daemon.exchange(Request("GET", path, self._producer))).status != 404:
+                self._refused(answer)
+
+    def _put(self, connection: Connection, put: Request) -> bool:
+        answer = connection.exchange(put)
+        if answer.status == 409:
+            path = f"{self._root}/programs/{self._level}"
+            answer = connection.exchange(Request("POST", path, self._producer, [self.program]))
+            if answer.status in (200, 201):
+                answer = connection.exchange(put)
+        if answer.status in (200, 201):
+            return True
+        if answer.status == 403 and self._replace:  # A reader cannot mend an entry, but reads on.
+            self._session.warn(403, f"{self._name} is not replaced: {answer}")
+        else:
+            self._refused(answer)
+        return False
+
+    def _explain(self, daemon: Daemon) -> str:
+        path = f"{self._root}/explain/{self._level}"
+        headers = self._labels | self._producer
+        answer = daemon.exchange(Request("POST", path, headers, [self._target._line, self.program]))
+        try:
+            return "{class}: {message}".format_map(json.loads(answer.body))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return answer.message
+
+
+def _unicode(text: str) -> str:
+    """File names that are not UTF-8 reach Python as lone surrogates, which cannot be sent."""
+    return text.encode(errors="backslashreplace").decode()

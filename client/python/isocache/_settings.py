@@ -1,0 +1,122 @@
+"""Reads and checks a client's settings: arguments first, then ISOCACHE_* variables."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from typing import NamedTuple
+
+_MAX_SOCKET_PATH = 107
+_URL = re.compile(
+    r"(?P<scheme>https?)://(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<host>[\w.-]+))(?::(?P<port>\d{1,5}))?/?",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+class Address(NamedTuple):
+    text: str  # as written, which decides the order among several
+    path: str = ""  # of a Unix socket
+    host: str = ""
+    port: int = 0
+    tls: bool = False
+
+    def __str__(self) -> str:
+        return f"unix:{self.path}" if self.path else self.text
+
+
+class TlsFiles(NamedTuple):
+    ca: str
+    cert: str
+    key: str
+
+
+def setting(name: str, given: object = None, default: str = "") -> str:
+    """An empty variable counts as unset."""
+    text = os.environ.get(f"ISOCACHE_{name}", "") if given is None else str(given)
+    return text.strip() or default
+
+
+def choice(name: str, given: str | None, *allowed: str) -> str:
+    """The first of `allowed` is the default."""
+    value = setting(name, given, allowed[0])
+    if value not in allowed:
+        raise ValueError(f"ISOCACHE_{name}: {value!r} is not one of {', '.join(allowed)}")
+    return value
+
+
+def number(name: str, given: float | None, default: float, most: float) -> float:
+    text = setting(name, given, str(default))
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= most:
+        raise ValueError(f"ISOCACHE_{name}: {text!r} is not a number from 0 to {most:.0f}")
+    return value
+
+
+def switch(name: str, given: bool | None) -> bool:
+    return setting(name, given, "0").lower() not in ("0", "false", "no", "off")
+
+
+def namespace(given: str | None) -> str:
+    value = setting("NAMESPACE", given, "default")
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value):
+        raise ValueError(
+            f"ISOCACHE_NAMESPACE: {value!r} is not 1 to 64 of A-Z a-z 0-9 . _ -, "
+            "starting with a letter or digit"
+        )
+    return value
+
+
+def token(given: str | None) -> str:
+    value = setting("TOKEN", given)
+    if not re.fullmatch(r"[!-~]*", value):
+        raise ValueError("ISOCACHE_TOKEN has a space or a character outside printable ASCII")
+    return value
+
+
+def addresses(given: str | None) -> list[Address]:
+    written = [part.strip() for part in setting("URL", given).split(",") if part.strip()]
+    return [_address(text) for text in dict.fromkeys(written or ["unix:"])]
+
+
+def _address(text: str) -> Address:
+    if text.startswith("unix:"):
+        path = os.path.abspath(text.removeprefix("unix:") or _default_socket())
+        if len(os.fsencode(path)) > _MAX_SOCKET_PATH:
+            raise ValueError(f"ISOCACHE_URL: the path {path!r} is over {_MAX_SOCKET_PATH} bytes")
+        return Address(text, path=path)
+    if "@" in text:  # Not repeated in the message: it may hold a secret.
+        raise ValueError("ISOCACHE_URL: an address takes no user or password; use ISOCACHE_TOKEN")
+    if match := _URL.fullmatch(text):
+        tls = match["scheme"].lower() == "https"
+        port = int(match["port"] or (443 if tls else 80))
+        if 0 < port < 65536:
+            return Address(text, host=match["v6"] or match["host"], port=port, tls=tls)
+    raise ValueError(
+        f"ISOCACHE_URL: {text!r} is not unix:PATH, http://HOST:PORT or https://HOST:PORT"
+    )
+
+
+def _default_socket() -> str:
+    cache = os.environ.get("XDG_CACHE_HOME", "")
+    if not cache.startswith("/"):  # The XDG specification says to ignore a relative path.
+        cache = os.path.join(os.environ.get("HOME") or _account()[1], ".cache")
+    return os.path.join(cache, "isocache", "isocached.sock")
+
+
+def _account() -> tuple[str, str]:
+    """The user's name and home. Containers often run under an id that has neither."""
+    import pwd
+
+    try:
+        entry = pwd.getpwuid(os.getuid())
+    except KeyError:
+        return str(os.getuid()), "/"
+    return entry.pw_name, entry.pw_dir
+
+
+def writer() -> str:
+    return f"{_account()[0]}@{os.uname().nodename}"

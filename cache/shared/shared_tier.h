@@ -13,6 +13,7 @@ struct SharedTierOptions {
   std::string s3_endpoint;  // empty for AWS
   std::string leases;       // redis:// or rediss://[[USER]:PASSWORD@]HOST:PORT, or empty
   std::chrono::milliseconds lease_time{15'000};
+  std::chrono::milliseconds tombstone_poll{10'000};
   std::uint32_t key_scheme = 0;
   Normalizer normalizer;
   std::function<void(std::string_view message)> warn;
@@ -53,7 +54,8 @@ class SharedTier {
   virtual void Stored(const EntryKey& key) = 0;
   virtual void Release(const EntryKey& key) = 0;
 
-  // Tombstones. They are durable locally on return, and reach the bucket later.
+  // Tombstones. They are durable locally on return, and reach the bucket later. Each covers the
+  // copies made before the call, so call it before the store's Purge, Remove or replacing Commit.
   virtual void Purged(const Filter& filter) = 0;
   virtual void Removed(const EntryKey& key, const std::optional<Digest>& checksum) = 0;
 

@@ -69,7 +69,7 @@ class Daemon:
 
         def ready():
             assert self.process.poll() is None, self.log.read_text()
-            return "ready" in self.log.read_text()
+            return 'msg="ready"' in self.log.read_text()
 
         wait_until(ready, "the daemon to start")
         self.port = int(re.search(r"https?://127\.0\.0\.1:(\d+)", self.log.read_text())[1])

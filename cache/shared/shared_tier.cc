@@ -1,14 +1,116 @@
 #include "cache/shared/shared_tier.h"
 
-#include "cache/shared/addresses.h"
+#include "cache/shared/poller.h"
+#include "cache/shared/resolver.h"
+#include "cache/shared/s3_bucket.h"
+#include "cache/shared/uploader.h"
 
 namespace isocache::cache {
+namespace shared {
+namespace {
 
-std::unique_ptr<SharedTier> SharedTier::Start(Store& /*store*/, SharedTierOptions options) {
-  if (!options.bucket.empty()) shared::ParseBucket(options.bucket);
-  if (!options.s3_endpoint.empty()) shared::ParseEndpoint(options.s3_endpoint, "the S3 endpoint");
-  if (!options.leases.empty()) shared::ParseValkey(options.leases);
-  throw std::invalid_argument("this build checks the shared tier's addresses but cannot use them");
+std::unique_ptr<S3Bucket> OpenBucket(Context& context, const SharedTierOptions& options) {
+  if (options.bucket.empty()) return nullptr;
+  const BucketAddress address = ParseBucket(options.bucket);
+  AwsSettings settings = LoadAwsSettings(ProcessEnvironment);
+  if (!options.s3_endpoint.empty()) settings.s3_endpoint = options.s3_endpoint;
+  if (!settings.ca_bundle.empty()) ReadSecretFile(settings.ca_bundle, "the AWS CA bundle");
+  return std::make_unique<S3Bucket>(context, address, settings, ProcessEnvironment);
+}
+
+std::unique_ptr<Valkey> OpenValkey(Context& context, const SharedTierOptions& options) {
+  if (options.leases.empty()) return nullptr;
+  // Daemons must wait only for those whose results they can read.
+  std::string prefix = "isocache:";
+  if (!options.bucket.empty()) {
+    const BucketAddress bucket = ParseBucket(options.bucket);
+    prefix += bucket.name + "/" + bucket.prefix;
+  }
+  return std::make_unique<Valkey>(context, ParseValkey(options.leases), prefix);
+}
+
+class Fleet : public SharedTier {
+ public:
+  Fleet(Store& store, const SharedTierOptions& options)
+      : context_(options.warn),
+        bucket_(OpenBucket(context_, options)),
+        valkey_(OpenValkey(context_, options)),
+        objects_(bucket_ ? static_cast<ObjectStore&>(*bucket_) : *valkey_),
+        tombstones_(context_, store, bucket_.get(), options.key_scheme),
+        transfer_(store, objects_, tombstones_, options.key_scheme, options.normalizer),
+        leases_(valkey_ ? std::make_unique<FleetLeases>(context_, *valkey_, options.key_scheme,
+                                                        options.lease_time)
+                        : nullptr),
+        poller_(bucket_ ? std::make_unique<Poller>(context_, tombstones_, bucket_->health(),
+                                                   options.tombstone_poll)
+                        : nullptr),
+        uploader_({.context = context_,
+                   .store = store,
+                   .transfer = transfer_,
+                   .leases = leases_.get(),
+                   .drains_queue = bucket_ != nullptr,
+                   .may_upload = [this] { return !poller_ || poller_->MayUpload(); }}),
+        resolver_({.context = context_,
+                   .store = store,
+                   .transfer = transfer_,
+                   .health = objects_.health(),
+                   .leases = leases_.get(),
+                   .shares_kv = bucket_ != nullptr,
+                   .may_read = [this] { return !poller_ || poller_->MayRead(); }}) {}
+
+  ~Fleet() override { context_.Stop(); }
+
+  void Resolve(const EntryKey& key, bool want_lease, std::function<void(Outcome)> done) override {
+    resolver_.Resolve(key, want_lease, std::move(done));
+  }
+
+  void Stored(const EntryKey& key) override {
+    uploader_.Stored(key, /*awaited=*/leases_ && leases_->BeginUpload(key));
+  }
+
+  void Release(const EntryKey& key) override {
+    if (leases_) leases_->Abandon(key);
+  }
+
+  void Purged(const Filter& filter) override { tombstones_.AddPurge(filter); }
+
+  void Removed(const EntryKey& key, const std::optional<Digest>& checksum) override {
+    tombstones_.AddRemoval(key, checksum);
+  }
+
+  SharedTierStats Stats() override {
+    SharedTierStats stats{.tombstones_applied = tombstones_.applied()};
+    if (bucket_) stats.tiers["bucket"] = bucket_->health().Stats();
+    if (valkey_) stats.tiers["leases"] = valkey_->health().Stats();
+    return stats;
+  }
+
+ private:
+  Context context_;
+  const std::unique_ptr<S3Bucket> bucket_;
+  const std::unique_ptr<Valkey> valkey_;
+  ObjectStore& objects_;
+  Tombstones tombstones_;
+  Transfer transfer_;
+  const std::unique_ptr<FleetLeases> leases_;
+  const std::unique_ptr<Poller> poller_;
+  Uploader uploader_;
+  Resolver resolver_;
+};
+
+}  // namespace
+}  // namespace shared
+
+std::unique_ptr<SharedTier> SharedTier::Start(Store& store, SharedTierOptions options) {
+  if (options.bucket.empty() && (options.leases.empty() || !options.s3_endpoint.empty())) {
+    throw std::invalid_argument(options.s3_endpoint.empty()
+                                    ? "the shared tier needs a bucket or an address for leases"
+                                    : "an S3 endpoint needs a bucket");
+  }
+  if (options.lease_time < shared::Millis(100) || options.tombstone_poll < shared::Millis(100)) {
+    throw std::invalid_argument("the lease time and the tombstone poll must be at least 100 ms");
+  }
+  return std::make_unique<shared::Fleet>(store, std::move(options));
 }
 
 }  // namespace isocache::cache

@@ -20,6 +20,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 warns falsely on std::string concatenation (GCC bug 105329).
   add_compile_options(-Wno-restrict)
 endif()
+# GCC takes a source file in a unity build for a header.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 if(ISOCACHE_SANITIZE)
   add_compile_options(-fsanitize=${ISOCACHE_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${ISOCACHE_SANITIZE})

@@ -1,0 +1,154 @@
+#include "daemon/access.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <openssl/rand.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "client/wire/wire.h"
+#include "daemon/toml_file.h"
+
+namespace isocache::daemon {
+namespace {
+
+constexpr std::array<std::string_view, 4> kRightNames{"none", "read", "write", "admin"};
+
+void Grant(Principal& principal, std::string_view ns, std::string_view right) {
+  if (ns != "*" && !wire::IsNamespace(ns)) {
+    throw std::invalid_argument("'" + wire::Printable(ns) + "' is neither a namespace nor *");
+  }
+  const auto* found = std::ranges::find(kRightNames, right);
+  if (found == kRightNames.end()) {
+    throw std::invalid_argument("the right in '" + std::string(ns) +
+                                "' must be none, read, write or admin");
+  }
+  principal.rights[std::string(ns)] = static_cast<Right>(found - kRightNames.begin());
+}
+
+Principal ReadPrincipal(std::string_view name, const toml::table& fields) {
+  for (const auto& [key, value] : fields) {
+    if (key != "sha256" && key != "rights") {
+      FailAt(key.source(), "unknown key '" + wire::Printable(key.str()) + "'");
+    }
+  }
+  const toml::table* rights = fields["rights"].as_table();
+  if (rights == nullptr) FailAt(fields.source(), "rights: expected { NAMESPACE = \"read\" }");
+  Principal principal{std::string(name), {}};
+  for (const auto& [ns, right] : *rights) {
+    try {
+      Grant(principal, ns.str(), right.value_or(""));
+    } catch (const std::invalid_argument& error) {
+      FailAt(right.source(), std::string("rights: ") + error.what());
+    }
+  }
+  return principal;
+}
+
+bool TakeScheme(std::string_view& header, std::string_view scheme) {
+  if (header.size() <= scheme.size() || header[scheme.size()] != ' ' ||
+      strncasecmp(header.data(), scheme.data(), scheme.size()) != 0) {
+    return false;
+  }
+  header.remove_prefix(std::min(header.size(), header.find_first_not_of(' ', scheme.size())));
+  return true;
+}
+
+std::string DecodeBase64(std::string_view text) {
+  std::string bytes(text.size(), '\0');
+  const int length = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                                     reinterpret_cast<const unsigned char*>(text.data()),
+                                     static_cast<int>(text.size()));
+  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
+  bytes.resize(std::max(0, length - padding));
+  return bytes;
+}
+
+void Append(const std::filesystem::path& file, std::string_view text) {
+  const int fd = open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640);
+  const bool written =
+      fd >= 0 && write(fd, text.data(), text.size()) == std::ssize(text) && fsync(fd) == 0;
+  const int cause = errno;
+  if (fd >= 0) close(fd);
+  if (!written) throw std::system_error(cause, std::generic_category(), file.string());
+}
+
+}  // namespace
+
+std::string_view RightName(Right right) { return kRightNames.at(static_cast<std::size_t>(right)); }
+
+Right Principal::In(std::string_view ns) const {
+  auto found = rights.find(ns);
+  if (found == rights.end()) found = rights.find("*");
+  return found == rights.end() ? Right::kNone : found->second;
+}
+
+Access::Access(const std::filesystem::path& tokens_file) {
+  if (tokens_file.empty()) {
+    everyone_ = std::make_shared<Principal>(Principal{"", {{"*", Right::kAdmin}}});
+    return;
+  }
+  for (const toml::table table = ReadToml(tokens_file); const auto& [name, node] : table) {
+    if (!node.is_table()) FailAt(name.source(), "expected a [NAME] table for each token");
+    const toml::table& fields = *node.as_table();
+    auto principal = std::make_shared<Principal>(ReadPrincipal(name.str(), fields));
+    wire::Digest hash{};
+    if (!wire::FromHex(fields["sha256"].value_or(""), hash)) {
+      FailAt(fields.source(), "sha256: expected 64 hex digits");
+    }
+    if (!by_hash_.emplace(hash, std::move(principal)).second) {
+      FailAt(fields.source(), "sha256: another token has the same hash");
+    }
+  }
+}
+
+// Tokens are 256 random bits, so a fast hash is enough, and the look-up's timing shows nothing of
+// use.
+std::shared_ptr<const Principal> Access::ByToken(std::string_view token) const {
+  if (everyone_) return everyone_;
+  const auto found = by_hash_.find(wire::Sha256::Of(token));
+  return found == by_hash_.end() || token.empty() ? nullptr : found->second;
+}
+
+std::shared_ptr<const Principal> Access::ByHeader(std::string_view authorization) const {
+  if (everyone_) return everyone_;
+  if (TakeScheme(authorization, "Bearer")) return ByToken(authorization);
+  if (!TakeScheme(authorization, "Basic")) return nullptr;
+  const std::string user_and_password = DecodeBase64(authorization);
+  const std::size_t colon = user_and_password.find(':');
+  return colon == std::string::npos ? nullptr : ByToken(user_and_password.substr(colon + 1));
+}
+
+std::string CreateToken(const std::filesystem::path& tokens_file, const std::string& name,
+                        const std::vector<std::string>& grants) {
+  if (!wire::IsNamespace(name)) {
+    throw std::invalid_argument(
+        "--name: use 1 to 64 letters, digits, dots, dashes and underscores");
+  }
+  if (std::filesystem::exists(tokens_file) && ReadToml(tokens_file).contains(name)) {
+    throw std::invalid_argument(tokens_file.string() + " has a token named '" + name +
+                                "'; choose another name, or delete that table");
+  }
+  Principal principal;
+  for (const std::string& grant : grants) {
+    const std::size_t equals = grant.find('=');
+    Grant(principal, grant.substr(0, equals),
+          equals == std::string::npos ? "" : grant.substr(equals + 1));
+  }
+  std::string rights;
+  for (const auto& [ns, right] : principal.rights) {
+    rights +=
+        (rights.empty() ? " \"" : ", \"") + ns + "\" = \"" + std::string(RightName(right)) + '"';
+  }
+  wire::Digest secret{};
+  if (RAND_bytes(secret.data(), secret.size()) != 1) throw std::runtime_error("no randomness");
+  std::string token = "isoc_" + wire::ToHex(secret);
+  Append(tokens_file, "\n[\"" + name + "\"]\nsha256 = \"" + wire::ToHex(wire::Sha256::Of(token)) +
+                          "\"\nrights = {" + rights + " }\n");
+  return token;
+}
+
+}  // namespace isocache::daemon

@@ -1,0 +1,97 @@
+#include "daemon/async.h"
+
+#include <sched.h>
+
+#include <boost/asio/as_tuple.hpp>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+
+#include "daemon/log.h"
+
+namespace isocache::daemon {
+
+void Spawn(const Executor& io, Task<> task) {
+  asio::co_spawn(io, std::move(task), [](const std::exception_ptr& thrown) {
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const std::exception& error) {
+      Log(LogLevel::kError, "a task failed", {{"error", error.what()}});
+    }
+  });
+}
+
+void Post(const Executor& io, std::function<void()> action) { asio::post(io, std::move(action)); }
+
+Task<> Sleep(const Executor& io, Clock::duration duration) {
+  Signal never(io);
+  co_await never.Wait(Clock::now() + duration);
+}
+
+void Signal::Notify() {
+  notified_ = true;
+  timer_.cancel();
+}
+
+Task<bool> Signal::Wait(Clock::time_point deadline) {
+  if (!notified_) {
+    timer_.expires_at(deadline);
+    co_await timer_.async_wait(asio::as_tuple(kAwait));
+  }
+  co_return std::exchange(notified_, false);
+}
+
+struct Pool::Threads : asio::thread_pool {
+  using thread_pool::thread_pool;
+};
+
+Pool::Pool(const Executor& io, unsigned threads, Priority priority)
+    : io_(io), priority_(priority), threads_(std::make_unique<Threads>(threads)) {}
+
+Pool::~Pool() { threads_->join(); }
+
+Task<> Pool::Run(std::function<void()> job) {
+  Signal done(io_);
+  std::exception_ptr thrown;
+  asio::post(threads_->get_executor(), [&, io = io_] {
+    thread_local bool scheduled = false;
+    if (priority_ == Priority::kBatch && !std::exchange(scheduled, true)) {
+      const sched_param parameters{};
+      sched_setscheduler(0, SCHED_BATCH, &parameters);
+    }
+    try {
+      job();
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+    asio::post(io, [&done] { done.Notify(); });
+  });
+  co_await done.Wait();
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+void Budget::Return::operator()(Budget* budget) const {
+  budget->used_ -= bytes;
+  for (Waiter& waiter : budget->waiters_) {
+    if (waiter.admitted || budget->used_ + waiter.bytes > budget->total_) continue;
+    budget->used_ += waiter.bytes;
+    waiter.admitted = true;
+    waiter.signal->Notify();
+  }
+}
+
+Task<Budget::Share> Budget::Take(std::uint64_t bytes, Clock::time_point deadline) {
+  const Return share{std::min(bytes, total_ / 4 * 3)};
+  if (used_ + share.bytes <= total_) {
+    used_ += share.bytes;
+    co_return Share(this, share);
+  }
+  Signal room(io_);
+  const auto place = waiters_.insert(waiters_.end(), Waiter{share.bytes, &room});
+  co_await room.Wait(deadline);
+  const bool admitted = place->admitted;
+  waiters_.erase(place);
+  co_return Share(admitted ? this : nullptr, share);
+}
+
+}  // namespace isocache::daemon

@@ -1,0 +1,91 @@
+// Coroutine tools. One I/O thread runs every coroutine, so what they share needs no locks.
+//
+// GCC 12 destroys some temporaries of a co_await expression twice. So lambdas there capture by
+// reference only, and aggregates get a name first.
+#pragma once
+
+#include <utility>
+// Asio 1.81 needs <utility> first.
+#include <boost/asio/awaitable.hpp>
+#include <boost/asio/basic_waitable_timer.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <chrono>
+#include <functional>
+#include <list>
+#include <memory>
+
+namespace isocache::daemon {
+
+namespace asio = boost::asio;
+using Clock = std::chrono::steady_clock;
+using Executor = asio::io_context::executor_type;
+template <class T = void>
+using Task = asio::awaitable<T, Executor>;
+inline constexpr asio::use_awaitable_t<Executor> kAwait;
+
+// Runs a task by itself. An exception that escapes it is logged.
+void Spawn(const Executor& io, Task<> task);
+// Any thread may call this.
+void Post(const Executor& io, std::function<void()> action);
+Task<> Sleep(const Executor& io, Clock::duration duration);
+
+// Wakes one coroutine, which may start waiting before or after.
+class Signal {
+ public:
+  explicit Signal(const Executor& io) : timer_(io) {}
+  void Notify();
+  // Whether it was notified in time.
+  Task<bool> Wait(Clock::time_point deadline = Clock::time_point::max());
+
+ private:
+  asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor> timer_;
+  bool notified_ = false;
+};
+
+// Threads for work that blocks or computes.
+class Pool {
+ public:
+  // kBatch threads get their fair share of the CPU, but never preempt the I/O thread on waking.
+  enum class Priority { kNormal, kBatch };
+  Pool(const Executor& io, unsigned threads, Priority priority);
+  ~Pool();
+
+  // Resumes on the I/O thread once the job is done, and passes on what it threw.
+  Task<> Run(std::function<void()> job);
+
+ private:
+  struct Threads;
+  Executor io_;
+  Priority priority_;
+  std::unique_ptr<Threads> threads_;
+};
+
+// Bounds the memory of requests under way. Those that do not fit wait, unread.
+class Budget {
+ public:
+  struct Return {
+    std::uint64_t bytes;
+    void operator()(Budget* budget) const;
+  };
+  using Share = std::unique_ptr<Budget, Return>;
+
+  Budget(const Executor& io, std::uint64_t bytes) : io_(io), total_(bytes) {}
+  // Null if there was no room by the deadline. A request beyond three quarters of the budget counts
+  // as that much, so it runs as the only large one while small ones still pass.
+  Task<Share> Take(std::uint64_t bytes, Clock::time_point deadline);
+  std::uint64_t used() const { return used_; }
+
+ private:
+  struct Waiter {
+    std::uint64_t bytes;
+    Signal* signal;
+    bool admitted = false;
+  };
+  Executor io_;
+  std::uint64_t total_;
+  std::uint64_t used_ = 0;
+  std::list<Waiter> waiters_;
+};
+
+}  // namespace isocache::daemon

@@ -1,0 +1,188 @@
+#include "daemon/config.h"
+
+#include <arpa/inet.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "client/wire/wire.h"
+
+namespace isocache::daemon {
+namespace {
+
+using Text = const std::string&;
+using enum Setting::Kind;
+
+[[noreturn]] void Reject(std::string_view value, std::string_view wanted) {
+  throw std::invalid_argument("'" + wire::Printable(value) + "' is not " + std::string(wanted));
+}
+
+std::uint64_t Number(std::string_view text, std::uint64_t least, std::uint64_t most,
+                     std::string_view wanted, int base = 10) {
+  std::uint64_t number = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, number, base);
+  if (parsed.ec != std::errc{} || parsed.ptr != end || number < least || number > most) {
+    Reject(text, wanted);
+  }
+  return number;
+}
+
+std::chrono::milliseconds Duration(Text text, std::int64_t least_ms = 1000) {
+  constexpr std::int64_t kTenYearsMs = 3650LL * 86'400'000;
+  const std::int64_t ms = wire::ParseDurationMs(text);
+  if (ms < least_ms || ms > kTenYearsMs) {
+    Reject(text, "between " + std::to_string(least_ms / 1000) + "s and 3650d");
+  }
+  return std::chrono::milliseconds(ms);
+}
+
+void AddQuota(Config& config, Text text) {
+  const std::size_t equals = text.find('=');
+  const std::string ns = text.substr(0, equals);
+  if (equals == std::string::npos || !wire::IsNamespace(ns)) Reject(text, "NAMESPACE=SIZE");
+  config.store.quotas[ns] = wire::ParseSize(text.substr(equals + 1));
+}
+
+void SetLevel(Config& config, Text text) {
+  constexpr std::array<std::string_view, 4> kNames{"debug", "info", "warning", "error"};
+  const auto* found = std::ranges::find(kNames, text);
+  if (found == kNames.end()) Reject(text, "one of debug, info, warning and error");
+  config.log_level = static_cast<LogLevel>(found - kNames.begin());
+}
+
+constexpr auto kSettings = std::to_array<Setting>({
+    {"dir", kPath, "DIR", "The store's folder (default ~/.cache/isocache)",
+     [](Config& c, Text v) { c.store.dir = v; }},
+    {"listen", kList, "ADDRESS",
+     "unix:PATH, HOST:PORT, or https://, redis:// or rediss://HOST:PORT; repeatable "
+     "(default unix:~/.cache/isocache/isocached.sock)",
+     [](Config& c, Text v) { c.listen.push_back(Address::Parse(v)); }},
+    {"socket-mode", kValue, "OCTAL", "Permissions of Unix sockets (default 600)",
+     [](Config& c, Text v) { c.socket_mode = Number(v, 0, 0777, "a mode such as 660", 8); }},
+    {"max-size", kValue, "SIZE", "Cap on all bytes in the store's folder (default 10G)",
+     [](Config& c, Text v) { c.store.max_bytes = wire::ParseSize(v); }},
+    {"min-free", kValue, "SIZE", "Space to leave free on the file system (default 1G)",
+     [](Config& c, Text v) { c.store.min_free_bytes = wire::ParseSize(v); }},
+    {"quota", kList, "NAMESPACE=SIZE", "Cap on one namespace; repeatable", AddQuota},
+    {"max-age", kValue, "DURATION", "Drop entries older than this, such as 30d",
+     [](Config& c, Text v) {
+       c.store.max_age = std::chrono::ceil<std::chrono::seconds>(Duration(v));
+     }},
+    {"memory", kValue, "SIZE", "Memory for hot executables (default 128M)",
+     [](Config& c, Text v) { c.store.memory_bytes = wire::ParseSize(v); }},
+    {"max-in-flight", kValue, "SIZE", "Memory for requests under way (default 1G)",
+     [](Config& c, Text v) { c.max_in_flight = wire::ParseSize(v); }},
+    {"max-connections", kValue, "N", "Further connections queue (default 16384)",
+     [](Config& c, Text v) { c.max_connections = Number(v, 1, 1 << 20, "from 1 to 1048576"); }},
+    {"idle-timeout", kValue, "DURATION", "Close a connection that is idle this long (default 5m)",
+     [](Config& c, Text v) { c.idle_timeout = Duration(v); }},
+    {"lease-time", kValue, "DURATION", "A lease ends unless renewed within this (default 15s)",
+     [](Config& c, Text v) { c.leases.lease_time = c.shared.lease_time = Duration(v); }},
+    {"max-compile-time", kValue, "DURATION",
+     "A lease ends after this, even if renewed (default 2h)",
+     [](Config& c, Text v) { c.leases.max_hold = Duration(v); }},
+    {"drain-time", kValue, "DURATION", "Time for work under way after SIGTERM (default 10s)",
+     [](Config& c, Text v) { c.drain_time = Duration(v, 0); }},
+    {"tokens", kPath, "FILE", "Require a token from this file, made by `isocached token`",
+     [](Config& c, Text v) { c.tokens = v; }},
+    {"tls-cert", kPath, "FILE", "PEM certificate chain for https:// and rediss:// listeners",
+     [](Config& c, Text v) { c.tls.certificate = v; }},
+    {"tls-key", kPath, "FILE", "PEM private key", [](Config& c, Text v) { c.tls.key = v; }},
+    {"tls-client-ca", kPath, "FILE", "Require client certificates signed by these authorities",
+     [](Config& c, Text v) { c.tls.client_ca = v; }},
+    {"let-anyone-on-the-network-run-code-on-workers", kSwitch, "",
+     "Listen beyond loopback without authentication",
+     [](Config& c, Text v) { c.open_to_network = v == "true"; }},
+    {"bucket", kValue, "s3://BUCKET/PREFIX", "Share entries with other daemons through this bucket",
+     [](Config& c, Text v) { c.shared.bucket = v; }},
+    {"s3-endpoint", kValue, "URL", "The bucket's server, unless it is AWS",
+     [](Config& c, Text v) { c.shared.s3_endpoint = v; }},
+    {"leases", kValue, "redis://HOST:PORT",
+     "Share leases with other daemons through Valkey or Redis",
+     [](Config& c, Text v) { c.shared.leases = v; }},
+    {"tombstone-poll", kValue, "DURATION",
+     "How often to look in the bucket for purges (default 10s)",
+     [](Config& c, Text v) { c.shared.tombstone_poll = Duration(v); }},
+    {"log-level", kValue, "LEVEL", "debug (logs each miss), info (default), warning or error",
+     SetLevel},
+});
+
+}  // namespace
+
+std::span<const Setting> Settings() { return kSettings; }
+
+Address Address::Parse(std::string_view text) {
+  Address address;
+  if (text.starts_with("unix:")) {
+    address.path = text.substr(5);
+    if (address.path.empty()) address.path = wire::DefaultSocketPath();
+    if (address.path.size() >= sizeof(sockaddr_un::sun_path)) {
+      Reject(address.path, "a socket path of at most 107 bytes");
+    }
+    return address;
+  }
+  constexpr std::string_view kWanted =
+      "unix:PATH, HOST:PORT, or HOST:PORT after https://, redis:// or rediss://";
+  std::string_view rest = text;
+  if (const std::size_t end = text.find("://"); end != std::string_view::npos) {
+    const std::string_view scheme = text.substr(0, end);
+    address.tls = scheme == "https" || scheme == "rediss";
+    if (scheme.starts_with("redis")) address.protocol = Protocol::kRedis;
+    if (!address.tls && scheme != "http" && scheme != "redis") Reject(text, kWanted);
+    rest.remove_prefix(end + 3);
+  }
+  const std::size_t colon = rest.rfind(':');
+  if (colon == 0 || colon == std::string_view::npos) Reject(text, kWanted);
+  address.port = Number(rest.substr(colon + 1), 0, 65535, "a port");
+  const bool bracketed = rest.front() == '[' && rest[colon - 1] == ']';
+  address.host = bracketed ? rest.substr(1, colon - 2) : rest.substr(0, colon);
+  return address;
+}
+
+std::string Address::ToString() const {
+  if (!path.empty()) return "unix:" + path;
+  return std::string(protocol == Protocol::kHttp ? "http" : "redis") + (tls ? "s://" : "://") +
+         (host.find(':') == std::string::npos ? host : '[' + host + ']') + ':' +
+         std::to_string(port);
+}
+
+bool Address::IsLocal() const { return !path.empty() || IsLoopbackHost(host); }
+
+bool IsLoopbackHost(std::string_view host) {
+  if (host == "localhost" || host == "::1" || host == "127.0.0.1") return true;
+  in_addr v4{};
+  return inet_pton(AF_INET, std::string(host).c_str(), &v4) == 1 && ntohl(v4.s_addr) >> 24 == 127;
+}
+
+void Complete(Config& config) {
+  if (config.store.dir.empty()) config.store.dir = wire::DefaultDataDir();
+  if (config.listen.empty()) config.listen.push_back(Address::Parse("unix:"));
+  config.store.write_behind = !config.shared.bucket.empty();
+  config.leases.max_waiters = config.max_connections;
+
+  const auto require = [](bool holds, const std::string& message) {
+    if (!holds) throw std::invalid_argument(message);
+  };
+  const bool has_certificate = !config.tls.certificate.empty();
+  require(has_certificate != config.tls.key.empty(), "tls-cert and tls-key go together");
+  require(std::ranges::any_of(config.listen, &Address::tls) ||
+              (!has_certificate && config.tls.client_ca.empty()),
+          "TLS is configured but no listener uses it: listen on https://HOST:PORT");
+  require(config.shared.s3_endpoint.empty() || config.store.write_behind,
+          "s3-endpoint needs a bucket");
+  require(config.max_in_flight >= 8 << 20, "max-in-flight must be at least 8M");
+  require(config.idle_timeout >= config.leases.lease_time,
+          "idle-timeout must be at least lease-time, or a compiling worker would lose its lease");
+  for (const Address& address : config.listen) {
+    require(!address.tls || has_certificate, address.ToString() + " needs tls-cert and tls-key");
+    require(address.IsLocal() || config.Authenticates(address) || config.open_to_network,
+            "refusing to listen on " + address.ToString() +
+                " without authentication: whoever can write to the cache can run code on its "
+                "readers. Give --tokens or --tls-client-ca, or else "
+                "--let-anyone-on-the-network-run-code-on-workers");
+  }
+}
+
+}  // namespace isocache::daemon

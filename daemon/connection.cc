@@ -1,0 +1,248 @@
+#include "daemon/connection.h"
+
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/sendfile.h>
+
+#include <boost/asio/as_tuple.hpp>
+#include <boost/asio/generic/stream_protocol.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/ssl/context.hpp>
+#include <boost/asio/ssl/stream.hpp>
+#include <boost/asio/write.hpp>
+#include <optional>
+
+#include "daemon/config.h"
+
+namespace isocache::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+using PlainSocket = asio::basic_stream_socket<asio::generic::stream_protocol, Executor>;
+
+constexpr auto kAwaitResult = asio::as_tuple(kAwait);
+constexpr std::size_t kBufferBytes = 4096;
+constexpr Clock::duration kMaxStall = 30s;
+// A request may stall for kMaxStall, and must otherwise move about 16 KiB a second.
+constexpr Clock::duration kTimePerByte = 60us;
+// The most that one connection sends before the others get a turn.
+constexpr std::size_t kTurnBytes = 1 << 20;
+
+}  // namespace
+
+struct TlsContext {
+  asio::ssl::context context{asio::ssl::context::tls_server};
+};
+
+std::shared_ptr<TlsContext> LoadTls(const TlsFiles& files) {
+  auto tls = std::make_shared<TlsContext>();
+  asio::ssl::context& context = tls->context;
+  SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
+  // Resumed sessions would outlive a reload of the authorities; clients keep connections anyway.
+  SSL_CTX_set_session_cache_mode(context.native_handle(), SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_options(context.native_handle(), SSL_OP_NO_TICKET);
+  SSL_CTX_set_num_tickets(context.native_handle(), 0);
+  // Without this, OpenSSL asks the terminal for the password of an encrypted key.
+  context.set_password_callback([](std::size_t, auto) { return std::string(); });
+  std::string reading = "tls-cert " + files.certificate;
+  try {
+    context.use_certificate_chain_file(files.certificate);
+    reading = "tls-key " + files.key;
+    context.use_private_key_file(files.key, asio::ssl::context::pem);
+    if (SSL_CTX_check_private_key(context.native_handle()) != 1) {
+      throw std::invalid_argument(reading + ": it does not belong to the certificate");
+    }
+    if (!files.client_ca.empty()) {
+      reading = "tls-client-ca " + files.client_ca;
+      context.load_verify_file(files.client_ca);
+      context.set_verify_mode(asio::ssl::verify_peer | asio::ssl::verify_fail_if_no_peer_cert);
+    }
+  } catch (const boost::system::system_error& error) {
+    const bool readable = access(reading.substr(reading.find(' ') + 1).c_str(), R_OK) == 0;
+    throw std::invalid_argument(
+        reading + ": " +
+        (readable ? error.code().message() : std::generic_category().message(errno)));
+  }
+  return tls;
+}
+
+struct Connection::Socket {
+  PlainSocket plain;
+  std::shared_ptr<TlsContext> context;
+  std::optional<asio::ssl::stream<PlainSocket&>> tls;
+};
+
+// Runs the deadline while the daemon waits for the client, and only then.
+class Connection::Timed {
+ public:
+  explicit Timed(Connection& connection) : connection_(connection) {
+    connection_.deadline_ = Clock::now() + connection_.patience_;
+  }
+  Timed(const Timed&) = delete;
+  Timed& operator=(const Timed&) = delete;
+  ~Timed() {
+    connection_.patience_ =
+        std::exchange(connection_.deadline_, Clock::time_point::max()) - Clock::now();
+  }
+  void Moved(std::size_t bytes) {
+    connection_.deadline_ =
+        std::min(connection_.deadline_ + kTimePerByte * static_cast<std::int64_t>(bytes),
+                 Clock::now() + std::min(kMaxStall, connection_.idle_timeout_));
+  }
+
+ private:
+  Connection& connection_;
+};
+
+Connection::Connection(const Executor& io, int fd, int family, std::shared_ptr<TlsContext> tls,
+                       Clock::duration idle_timeout)
+    : socket_(std::make_unique<Socket>(PlainSocket(io, {family, 0}, fd), std::move(tls))),
+      buffer_(kBufferBytes, '\0'),
+      idle_timeout_(idle_timeout),
+      patience_(std::min(kMaxStall, idle_timeout)) {
+  static std::uint64_t last_id = 0;
+  id_ = ++last_id;
+  socket_->plain.non_blocking(true);
+  if (family == AF_UNIX) {
+    // Unix sockets do not tune their buffer; a larger one saves switches on large executables.
+    const int bytes = 1 << 20;
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+  } else {
+    const int on = 1;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  }
+  if (socket_->context) socket_->tls.emplace(socket_->plain, socket_->context->context);
+}
+
+Connection::~Connection() = default;
+
+bool Connection::is_tls() const { return socket_->tls.has_value(); }
+
+bool Connection::PeerHasLeft() const {
+  pollfd watched{socket_->plain.native_handle(), POLLRDHUP, 0};
+  return watched.fd < 0 || poll(&watched, 1, 0) > 0;
+}
+
+void Connection::Close() {
+  if (socket_->plain.is_open()) shutdown(socket_->plain.native_handle(), SHUT_RDWR);
+}
+
+Task<> Connection::Handshake() {
+  if (!is_tls()) co_return;
+  const Timed timed(*this);
+  const auto [error] =
+      co_await socket_->tls->async_handshake(asio::ssl::stream_base::server, kAwaitResult);
+  if (error) throw Disconnected("TLS handshake: " + error.message());
+}
+
+Task<std::size_t> Connection::ReadSome(std::span<char> into) {
+  const asio::mutable_buffer buffer(into.data(), into.size());
+  Timed timed(*this);
+  std::tuple<boost::system::error_code, std::size_t> result;
+  if (is_tls()) {
+    result = co_await socket_->tls->async_read_some(buffer, kAwaitResult);
+  } else {
+    result = co_await socket_->plain.async_read_some(buffer, kAwaitResult);
+  }
+  const std::size_t count = std::get<0>(result) ? 0 : std::get<1>(result);
+  timed.Moved(count);
+  co_return count;
+}
+
+Task<bool> Connection::AwaitRequest() {
+  if (begin_ == end_) {
+    if (buffer_.size() > kBufferBytes) std::string(kBufferBytes, '\0').swap(buffer_);
+    patience_ = idle_timeout_;
+    idle_ = true;
+    begin_ = 0;
+    end_ = co_await ReadSome(buffer_);
+    idle_ = false;
+  }
+  patience_ = std::min(kMaxStall, idle_timeout_);
+  co_return begin_ != end_;
+}
+
+Task<> Connection::Fill() {
+  std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
+  end_ -= std::exchange(begin_, 0);
+  if (end_ == buffer_.size()) buffer_.resize(2 * end_);
+  const std::size_t count = co_await ReadSome(std::span(buffer_).subspan(end_));
+  if (count == 0) throw Disconnected("the request was cut short");
+  end_ += count;
+}
+
+Task<> Connection::Read(std::span<char> into) {
+  std::size_t done = buffered().copy(into.data(), into.size());
+  Consume(done);
+  while (done < into.size()) {
+    const std::size_t count =
+        co_await ReadSome(into.subspan(done, std::min(into.size() - done, kTurnBytes / 4)));
+    if (count == 0) throw Disconnected("the request was cut short");
+    done += count;
+  }
+}
+
+Task<> Connection::Skip(std::uint64_t bytes) {
+  std::string scratch(std::min<std::uint64_t>(bytes, 64 << 10), '\0');
+  while (bytes > 0) {
+    const std::size_t count = std::min<std::uint64_t>(bytes, scratch.size());
+    co_await Read(std::span(scratch).first(count));
+    bytes -= count;
+  }
+}
+
+Task<> Connection::AwaitWritable() {
+  const auto [error] = co_await socket_->plain.async_wait(PlainSocket::wait_write, kAwaitResult);
+  if (error) throw Disconnected(error.message());
+}
+
+Task<> Connection::Write(std::string_view first, std::string_view second) {
+  Timed timed(*this);
+  while (!first.empty() || !second.empty()) {
+    const std::array<asio::const_buffer, 2> buffers{asio::buffer(first),
+                                                    asio::buffer(second.substr(0, kTurnBytes))};
+    boost::system::error_code error;
+    std::size_t count = 0;
+    if (is_tls()) {
+      std::tie(error, count) = co_await socket_->tls->async_write_some(buffers, kAwaitResult);
+    } else {
+      // Most answers fit the socket's buffer, and then the coroutine never suspends.
+      count = socket_->plain.write_some(buffers, error);
+    }
+    if (error && error != asio::error::would_block) throw Disconnected(error.message());
+    timed.Moved(count);
+    const std::size_t of_first = std::min(count, first.size());
+    first.remove_prefix(of_first);
+    second.remove_prefix(count - of_first);
+    if (!is_tls() && !(first.empty() && second.empty())) co_await AwaitWritable();
+  }
+}
+
+Task<> Connection::SendFile(int fd, std::uint64_t offset, std::uint64_t size) {
+  Timed timed(*this);
+  auto position = static_cast<off_t>(offset);
+  while (size > 0) {
+    const ssize_t count = sendfile(socket_->plain.native_handle(), fd, &position,
+                                   std::min<std::uint64_t>(size, 2 * kTurnBytes));
+    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {
+      throw Disconnected("the executable could not be sent whole");
+    }
+    if (count > 0) {
+      size -= count;
+      timed.Moved(count);
+    }
+    if (size > 0) co_await AwaitWritable();
+  }
+}
+
+Task<> Connection::Linger() {
+  shutdown(socket_->plain.native_handle(), SHUT_WR);
+  deadline_ = Clock::now() + 2s;
+  for (bool open = true; open;) {
+    const auto [error, count] = co_await socket_->plain.async_read_some(
+        asio::mutable_buffer(buffer_.data(), buffer_.size()), kAwaitResult);
+    open = !error && !Overdue(Clock::now());
+  }
+}
+
+}  // namespace isocache::daemon

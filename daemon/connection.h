@@ -1,0 +1,73 @@
+// One client's byte stream: plain or TLS, buffered, and with a deadline on every read and write.
+#pragma once
+
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "daemon/async.h"
+
+namespace isocache::daemon {
+
+struct TlsFiles;
+struct TlsContext;
+// Throws std::invalid_argument, naming the file.
+std::shared_ptr<TlsContext> LoadTls(const TlsFiles& files);
+
+// The client has gone, or has been too slow.
+struct Disconnected : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+class Connection {
+ public:
+  // Takes over the socket. `tls` may be null.
+  Connection(const Executor& io, int fd, int family, std::shared_ptr<TlsContext> tls,
+             Clock::duration idle_timeout);
+  ~Connection();
+
+  Task<> Handshake();
+  // Waits for the first bytes of a request. False if the client left or stayed idle.
+  Task<bool> AwaitRequest();
+
+  // What has been received and not consumed. Fill() adds to it.
+  std::string_view buffered() const { return {buffer_.data() + begin_, end_ - begin_}; }
+  void Consume(std::size_t bytes) { begin_ += bytes; }
+  Task<> Fill();
+  Task<> Read(std::span<char> into);
+  Task<> Skip(std::uint64_t bytes);
+
+  Task<> Write(std::string_view first, std::string_view second = {});
+  // Not over TLS.
+  Task<> SendFile(int fd, std::uint64_t offset, std::uint64_t size);
+  // Ends the sending side and reads on briefly, so that a reset does not destroy the last answer.
+  Task<> Linger();
+
+  // Unique in this process, and never 0.
+  std::uint64_t id() const { return id_; }
+  bool is_tls() const;
+  bool idle() const { return idle_; }
+  bool PeerHasLeft() const;
+  // The server closes overdue connections on its own tick, which spares each request a timer.
+  bool Overdue(Clock::time_point now) const { return now > deadline_; }
+  void Close();
+
+ private:
+  struct Socket;
+  class Timed;
+  Task<std::size_t> ReadSome(std::span<char> into);
+  Task<> AwaitWritable();
+
+  std::unique_ptr<Socket> socket_;
+  std::uint64_t id_;
+  std::string buffer_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  bool idle_ = false;
+  Clock::duration idle_timeout_;
+  Clock::duration patience_{};
+  Clock::time_point deadline_ = Clock::time_point::max();
+};
+
+}  // namespace isocache::daemon

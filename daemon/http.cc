@@ -1,0 +1,205 @@
+#include "daemon/http.h"
+
+#include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
+#include <boost/json/serialize.hpp>
+#include <charconv>
+
+#include "client/wire/wire.h"
+
+namespace isocache::daemon {
+
+namespace beast = boost::beast;
+
+// Beast checks the syntax. Keeping views of the head, not a map of fields, saves an allocation
+// each.
+class Exchange::Parser : public beast::http::basic_parser<true> {
+ public:
+  explicit Parser(Exchange& exchange) : exchange_(exchange) {
+    header_limit(kMaxHeadBytes);
+    body_limit(std::uint64_t{1} << 50);
+  }
+
+ private:
+  using Text = beast::string_view;
+  using Error = beast::error_code;
+
+  void on_request_impl(beast::http::verb, Text method, Text target, int, Error&) override {
+    exchange_.method_ = method;
+    exchange_.target_ = target;
+  }
+  void on_field_impl(beast::http::field, Text name, Text value, Error& error) override {
+    // Beast unfolds an obsolete folded line into a buffer that is gone after this call.
+    const std::string& head = exchange_.head_;
+    if (!value.empty() && (std::less()(value.data(), head.data()) ||
+                           std::less()(head.data() + head.size(), value.data()))) {
+      error = beast::http::error::bad_obs_fold;
+    } else {
+      exchange_.headers_.emplace_back(name, value);
+    }
+  }
+  void on_response_impl(int, Text, int, Error&) override {}
+  void on_header_impl(Error&) override {}
+  void on_body_init_impl(const boost::optional<std::uint64_t>&, Error&) override {}
+  std::size_t on_body_impl(Text, Error&) override { return 0; }
+  void on_chunk_header_impl(std::uint64_t, Text, Error&) override {}
+  std::size_t on_chunk_body_impl(std::uint64_t, Text, Error&) override { return 0; }
+  void on_finish_impl(Error&) override {}
+
+  Exchange& exchange_;
+};
+
+std::optional<std::uint64_t> ParseNumber(std::string_view text) {
+  std::uint64_t number = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, number);
+  return parsed.ec == std::errc{} && parsed.ptr == end ? std::optional(number) : std::nullopt;
+}
+
+bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
+  return a.size() == b.size() && beast::iequals(a, b);
+}
+
+Task<> Exchange::ReadHead() {
+  headers_.clear();
+  answer_headers_.clear();
+  method_ = target_ = {};
+  body_left_ = 0;
+  keep_alive_ = answered_ = expects_continue_ = false;
+
+  std::size_t end = connection_.buffered().find("\r\n\r\n");
+  while (end == std::string_view::npos && connection_.buffered().size() < kMaxHeadBytes) {
+    const char first = connection_.buffered().front();
+    if (first < 'A' || first > 'Z') throw BadRequest("this listener speaks plain HTTP");
+    const std::size_t searched = std::max<std::size_t>(connection_.buffered().size(), 3) - 3;
+    co_await connection_.Fill();
+    end = connection_.buffered().find("\r\n\r\n", searched);
+  }
+  if (end > kMaxHeadBytes - 4) throw HttpError(431, "too-large", "the headers exceed 64 KiB");
+  head_ = connection_.buffered().substr(0, end + 4);
+  connection_.Consume(head_.size());
+
+  Parser parser(*this);
+  beast::error_code error;
+  parser.put(asio::const_buffer(head_.data(), head_.size()), error);
+  if (error) throw BadRequest("malformed HTTP: " + error.message());
+  if (!Header("Transfer-Encoding").empty()) {
+    throw HttpError(411, "length-required", "send the body with a Content-Length");
+  }
+  keep_alive_ = parser.keep_alive();
+  body_left_ = parser.content_length().value_or(0);
+  expects_continue_ = body_left_ > 0 && EqualsIgnoringCase(Header("Expect"), "100-continue");
+}
+
+std::string_view Exchange::Header(std::string_view name) const {
+  for (const auto& [candidate, value] : headers_) {
+    if (EqualsIgnoringCase(candidate, name)) return value;
+  }
+  return {};
+}
+
+std::uint64_t Exchange::NumberHeader(std::string_view name) const {
+  const std::string_view text = Header(name);
+  const auto number = ParseNumber(text.empty() ? "0" : text);
+  if (!number) throw BadRequest(std::string(name) + " is not a whole number");
+  return *number;
+}
+
+std::string Exchange::TextHeader(std::string_view name) const {
+  const auto text = wire::PercentDecode(Header(name));
+  if (!text) throw BadRequest(std::string(name) + " is not percent-encoded");
+  // These are labels, so a long one is cut rather than refused.
+  return wire::Printable(std::string_view(*text).substr(0, 256));
+}
+
+Task<> Exchange::Continue() {
+  if (std::exchange(expects_continue_, false)) {
+    co_await connection_.Write("HTTP/1.1 100 Continue\r\n\r\n");
+  }
+}
+
+Task<> Exchange::Read(std::span<char> into) {
+  if (into.size() > body_left_) throw BadRequest("the body is too short");
+  co_await Continue();
+  co_await connection_.Read(into);
+  body_left_ -= into.size();
+}
+
+Task<std::string> Exchange::ReadLine(std::size_t limit) {
+  co_await Continue();
+  std::string line;
+  while (body_left_ > 0) {
+    if (connection_.buffered().empty()) co_await connection_.Fill();
+    const std::string_view available = connection_.buffered().substr(0, body_left_);
+    const std::size_t end = available.find('\n');
+    line += available.substr(0, end);
+    if (line.size() > limit) {
+      throw HttpError(413, "too-large",
+                      "the body's first line exceeds " + std::to_string(limit) + " bytes");
+    }
+    const std::size_t used = end == std::string_view::npos ? available.size() : end + 1;
+    connection_.Consume(used);
+    body_left_ -= used;
+    if (end != std::string_view::npos) break;
+  }
+  co_return line;
+}
+
+void Exchange::Add(std::string_view name, std::string_view value) {
+  answer_headers_.append(name).append(": ").append(value).append("\r\n");
+}
+
+std::string_view Exchange::Head(int status, std::optional<std::uint64_t> length) {
+  answered_ = true;
+  // The client may or may not send a body that was never asked for.
+  if (expects_continue_) keep_alive_ = false;
+  if (!keep_alive_) Add("Connection", "close");
+  if (!length) Add("Transfer-Encoding", "chunked");
+  if (length && status != 204) Add("Content-Length", *length);
+  const std::string_view reason = beast::http::obsolete_reason(beast::http::int_to_status(status));
+  answer_head_.assign("HTTP/1.1 ").append(std::to_string(status)).append(" ").append(reason);
+  return answer_head_.append("\r\n").append(answer_headers_).append("\r\n");
+}
+
+Task<> Exchange::Reply(int status, std::string_view body) {
+  return connection_.Write(Head(status, body.size()), method_ == "HEAD" ? "" : body);
+}
+
+Task<> Exchange::ReplyJson(int status, std::string_view json) {
+  Add("Content-Type", "application/json");
+  Add("Cache-Control", "no-store");
+  return Reply(status, json);
+}
+
+Task<> Exchange::ReplyError(const HttpError& error) {
+  answer_headers_.clear();
+  Add("Isocache-Error", error.code());
+  if (error.status() == 401) Add("WWW-Authenticate", "Basic realm=\"isocache\"");
+  const std::string body =
+      std::string(R"({"error":")") + error.code() + R"(","message":)" +
+      boost::json::serialize(boost::json::string_view(wire::Printable(error.what()))) + "}\n";
+  co_await ReplyJson(error.status(), body);
+}
+
+Task<> Exchange::SendHead(int status, std::optional<std::uint64_t> length) {
+  return connection_.Write(Head(status, length));
+}
+
+Task<> Exchange::SendChunk(std::string_view bytes) {
+  std::array<char, 16> size{};
+  std::string chunk(size.data(), std::to_chars(size.begin(), size.end(), bytes.size(), 16).ptr);
+  chunk.append("\r\n").append(bytes).append("\r\n");
+  co_await connection_.Write({}, chunk);
+}
+
+Task<bool> Exchange::Finish() {
+  if (!keep_alive_) {
+    co_await connection_.Linger();
+    co_return false;
+  }
+  // A client that is still sending a refused upload would otherwise take the daemon for dead.
+  if (body_left_ > 0) co_await connection_.Skip(body_left_);
+  co_return true;
+}
+
+}  // namespace isocache::daemon

@@ -1,0 +1,94 @@
+#include "daemon/kv.h"
+
+#include "client/wire/wire.h"
+#include "daemon/routes.h"
+
+namespace isocache::daemon {
+namespace {
+
+constexpr std::string_view kHttpDoor = "kv";
+
+std::string KeyText(const Call& call) {
+  std::optional<std::string> key = wire::PercentDecode(call.arguments[0]);
+  if (!key) throw BadRequest("the key is not percent-encoded");
+  return std::move(*key);
+}
+
+std::string EscapeXml(std::string_view text) {
+  std::string escaped;
+  for (const char c : wire::Printable(text)) {
+    escaped += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '>' ? "&gt;" : std::string(1, c);
+  }
+  return escaped;
+}
+
+}  // namespace
+
+cache::EntryKey KvKey(const std::string& ns, std::string_view key) {
+  if (key.empty() || key.size() > kMaxKvKeyBytes) {
+    throw BadRequest("a key has 1 to " + std::to_string(kMaxKvKeyBytes) + " bytes");
+  }
+  return {ns, wire::Sha256::Of(key), {}, cache::KeySpace::kKv};
+}
+
+cache::Entry KvEntry(const std::string& ns, std::string_view key, std::string writer,
+                     std::uint64_t size) {
+  return {
+      .key = KvKey(ns, key), .size = size, .writer = std::move(writer), .name = std::string(key)};
+}
+
+Task<std::optional<cache::Hit>> FindKv(Service& service, const cache::EntryKey& key) {
+  std::optional<cache::Hit> hit = co_await service.Get(key);
+  if (hit) co_return hit;
+  const bool arrived = co_await service.coordinator.ReadThrough(key);
+  if (arrived) hit = co_await service.Get(key);
+  co_return hit;
+}
+
+void CountKvRequest(Service& service, const std::string& ns, std::string_view door,
+                    const std::optional<cache::Hit>& hit) {
+  service.activity.CountRequest(ns, door, hit ? Result::kSameBytes : Result::kMiss,
+                                hit ? hit->entry.get() : nullptr);
+  if (!hit) service.activity.RecordMiss(ns, {.why = MissClass::kUnknownKey});
+}
+
+Task<> GetKv(Call& call) {
+  const cache::EntryKey key = KvKey(call.ns, KeyText(call));
+  std::optional<cache::Hit> hit = co_await FindKv(call.service, key);
+  if (call.http.method() == "GET") CountKvRequest(call.service, call.ns, kHttpDoor, hit);
+  if (hit) {
+    call.http.Add("Isocache-Checksum", wire::ToHex(hit->entry->checksum));
+    co_await ReplyWithBody(call.service, call.http, *hit);
+  } else {
+    co_await call.http.Reply(404);
+  }
+}
+
+Task<> PutKv(Call& call) {
+  const cache::Entry entry = KvEntry(call.ns, KeyText(call), call.Writer(), call.http.body_left());
+  const Reader read = [&](std::span<char> into) { return call.http.Read(into); };
+  co_await StoreBody(call.service, read, entry, cache::PutMode::kReplace, kHttpDoor);
+  co_await call.http.Reply(201);
+}
+
+Task<> DeleteKv(Call& call) {
+  const cache::EntryKey key = KvKey(call.ns, KeyText(call));
+  const bool removed = co_await RemoveEverywhere(call.service, key, std::nullopt, "purged");
+  co_await call.http.Reply(removed ? 204 : 404);
+}
+
+// Keys are flat, so every folder that a WebDAV client asks about exists.
+Task<> DescribeKvFolder(Call& call) {
+  const std::string xml =
+      R"(<?xml version="1.0" encoding="utf-8"?><D:multistatus xmlns:D="DAV:"><D:response><D:href>)" +
+      EscapeXml(call.http.path()) +
+      "</D:href><D:propstat><D:prop><D:resourcetype><D:collection/></D:resourcetype>"
+      "<D:getlastmodified>Thu, 01 Jan 1970 00:00:00 GMT</D:getlastmodified></D:prop>"
+      "<D:status>HTTP/1.1 200 OK</D:status></D:propstat></D:response></D:multistatus>";
+  call.http.Add("Content-Type", "application/xml; charset=utf-8");
+  co_await call.http.Reply(207, xml);
+}
+
+Task<> MakeKvFolder(Call& call) { return call.http.Reply(201); }
+
+}  // namespace isocache::daemon

@@ -1,0 +1,46 @@
+#include "daemon/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include "client/wire/wire.h"
+
+namespace isocache::daemon {
+namespace {
+
+spdlog::logger& Logger() {
+  static spdlog::logger logger = [] {
+    spdlog::logger made("isocached", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    made.set_pattern("time=%Y-%m-%dT%H:%M:%S.%eZ level=%l %v", spdlog::pattern_time_type::utc);
+    return made;
+  }();
+  return logger;
+}
+
+spdlog::level::level_enum Translate(LogLevel level) {
+  constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
+                               spdlog::level::err};
+  return kLevels.at(static_cast<std::size_t>(level));
+}
+
+std::string Quote(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : wire::Printable(text)) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += c;
+  }
+  return quoted + '"';
+}
+
+}  // namespace
+
+void SetLogLevel(LogLevel level) { Logger().set_level(Translate(level)); }
+
+void Log(LogLevel level, std::string_view message, LogFields fields) {
+  if (!Logger().should_log(Translate(level))) return;
+  std::string line = "msg=" + Quote(message);
+  for (const auto& [name, value] : fields) line.append(" ").append(name) += '=' + Quote(value);
+  Logger().log(Translate(level), spdlog::string_view_t(line));
+}
+
+}  // namespace isocache::daemon

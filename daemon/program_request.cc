@@ -1,0 +1,91 @@
+#include "daemon/program_request.h"
+
+#include "client/wire/wire.h"
+#include "daemon/programs.h"
+
+namespace isocache::daemon {
+
+normalize::Level LevelOf(const Call& call) {
+  const std::optional<normalize::Level> level = normalize::ParseLevel(call.arguments[0]);
+  if (!level) throw BadRequest("the level must be structural or exact");
+  const std::string_view producer = call.http.Header("Isocache-Producer");
+  if (!producer.empty() && !normalize::CoversBytecodeOf(producer)) {
+    throw HttpError(
+        415, "send-text",
+        "the bytecode of " + std::string(producer) + " is not covered; send generic text");
+  }
+  return *level;
+}
+
+cache::SpellingKey SpellingOf(const Call& call) {
+  return {call.ns, std::string(LevelName(LevelOf(call))),
+          ParseDigest(call.arguments[1], "the spelling")};
+}
+
+Task<std::optional<cache::Digest>> FindSpelling(Service& service,
+                                                const cache::SpellingKey& spelling) {
+  std::optional<cache::Digest> program = service.store->FindSpellingIfHot(spelling);
+  if (!program)
+    co_await service.reads.Run([&] { program = service.store->FindSpelling(spelling); });
+  co_return program;
+}
+
+HttpError UnknownSpelling() {
+  return {409, "unknown-spelling", "this spelling is not known; send the program"};
+}
+
+Task<Target> ReadTarget(Exchange& http) {
+  const std::string line = co_await http.ReadLine(wire::kMaxTargetBytes);
+  try {
+    co_return wire::TargetFromJson(line);
+  } catch (const std::invalid_argument& error) {
+    throw BadRequest(std::string("the body's first line: ") + error.what());
+  }
+}
+
+Task<Buffer> ReadProgramBytes(Call& call) {
+  const std::uint64_t size = call.http.body_left();
+  if (size > normalize::kMaxProgramBytes) {
+    call.http.CloseAfterwards();
+    throw HttpError(413, "too-large",
+                    "the program has " + std::to_string(size) + " bytes; the limit is " +
+                        std::to_string(normalize::kMaxProgramBytes));
+  }
+  Buffer bytes = co_await Buffer::Allocate(call.service, size);
+  co_await call.http.Read(bytes.span());
+  call.service.metrics.CountProgramBytes(call.ns, size);
+  co_return bytes;
+}
+
+Task<IdentifiedProgram> Identify(Call& call, std::string_view bytes,
+                                 std::optional<cache::Digest> claimed, Recording recording) {
+  const normalize::Level level = LevelOf(call);
+  cache::Store& store = *call.service.store;
+  IdentifiedProgram result;
+  const StageTimer timer(call.service.metrics, Stage::kNormalize);
+  co_await call.service.PoolFor(bytes.size()).Run([&] {
+    result.spelling = wire::Sha256::Of(bytes);
+    if (claimed && claimed != result.spelling) {
+      throw HttpError(400, "checksum-mismatch",
+                      "the spelling in the path is not the program's SHA-256");
+    }
+    cache::Program program = ReadProgram(bytes, level, &result.warnings);
+    std::optional<cache::StoredProgram> stored;
+    try {
+      if (recording != Recording::kNone) {
+        stored = store.AddProgram({call.ns, std::string(LevelName(level)), result.spelling},
+                                  program, bytes);
+      }
+    } catch (const cache::Error&) {
+      // Hits go on when the disk is full.
+      if (recording == Recording::kRequired) throw;
+    }
+    result.id = stored ? stored->id : wire::Sha256::Of(program.canonical);
+    result.fingerprint = program.fingerprint;
+    result.name = std::move(program.name);
+    result.likeness = std::move(program.likeness);
+  });
+  co_return result;
+}
+
+}  // namespace isocache::daemon

@@ -1,0 +1,39 @@
+// The parts that requests about a program have in common.
+#pragma once
+
+#include "daemon/routes.h"
+#include "daemon/transfer.h"
+#include "isocache/target.h"
+#include "normalize/normalize.h"
+
+namespace isocache::daemon {
+
+// From the path's first argument.
+normalize::Level LevelOf(const Call& call);
+// From the path's first two.
+cache::SpellingKey SpellingOf(const Call& call);
+Task<std::optional<cache::Digest>> FindSpelling(Service& service,
+                                                const cache::SpellingKey& spelling);
+HttpError UnknownSpelling();
+
+// The body's first line.
+Task<Target> ReadTarget(Exchange& http);
+// The rest of the body.
+Task<Buffer> ReadProgramBytes(Call& call);
+
+struct IdentifiedProgram {
+  cache::Digest spelling{};
+  cache::Digest id{};
+  cache::Fingerprint fingerprint{};
+  std::string name;
+  std::vector<std::string> likeness;
+  std::vector<std::string> warnings;
+};
+
+enum class Recording { kNone, kIfPossible, kRequired };
+// Normalizes off the I/O thread. A spelling that the client has `claimed` must be that of the
+// bytes.
+Task<IdentifiedProgram> Identify(Call& call, std::string_view bytes,
+                                 std::optional<cache::Digest> claimed, Recording recording);
+
+}  // namespace isocache::daemon

@@ -1,0 +1,29 @@
+// Where normalize/ meets cache/, which knows no IR syntax.
+#pragma once
+
+#include "cache/records.h"
+#include "normalize/normalize.h"
+
+namespace isocache::daemon {
+
+// Throws normalize::Refusal.
+inline cache::Program ReadProgram(std::string_view bytes, normalize::Level level,
+                                  std::vector<std::string>* warnings = nullptr) {
+  normalize::Normalized read = normalize::Normalize(bytes, level);
+  if (warnings != nullptr) *warnings = std::move(read.warnings);
+  return {std::move(read.canonical), read.fingerprint, std::move(read.name),
+          std::move(read.likeness)};
+}
+
+// A cache::Normalizer.
+inline std::optional<cache::Program> TryReadProgram(std::string_view bytes,
+                                                    std::string_view level) {
+  const std::optional<normalize::Level> known = normalize::ParseLevel(level);
+  try {
+    return known ? std::optional(ReadProgram(bytes, *known)) : std::nullopt;
+  } catch (const normalize::Refusal&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace isocache::daemon

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "daemon/config.h"
+
+namespace isocache::daemon {
+
+// Reads the tokens and certificates that the settings name, and throws if they would not do.
+void CheckCredentials(const Config& config);
+
+// Serves until SIGTERM or SIGINT, then drains. SIGHUP reloads tokens and certificates.
+void Serve(Config config);
+
+}  // namespace isocache::daemon

@@ -1,0 +1,50 @@
+// All that requests share, whichever listener they came by.
+#pragma once
+
+#include "daemon/access.h"
+#include "daemon/activity.h"
+#include "daemon/config.h"
+#include "daemon/coordinator.h"
+#include "daemon/metrics.h"
+
+namespace isocache::daemon {
+
+struct Service {
+  // Opens the store and starts the shared tier.
+  Service(const Executor& executor, Config settings, Access tokens);
+
+  // A hit from memory, or else from the disk.
+  Task<std::optional<cache::Hit>> Get(const cache::EntryKey& key);
+  // Throws HttpError if there is no room soon enough for the client.
+  Task<Budget::Share> Reserve(std::uint64_t bytes);
+  // The pool for reading a program of this size: small ones never queue behind large ones.
+  Pool& PoolFor(std::uint64_t program_bytes) {
+    return program_bytes < (2 << 20) ? reads : large_programs;
+  }
+
+  Executor io;
+  Config config;
+  Access access;
+  Metrics metrics;
+  Activity activity{metrics};
+  Budget in_flight{io, config.max_in_flight};
+  std::unique_ptr<cache::Store> store;
+  std::unique_ptr<cache::SharedTier> shared;  // may be null
+
+  // Apart, so that a hit never queues behind a sync, a huge program or an operator's scan.
+  Pool reads;
+  Pool writes;
+  Pool large_programs;
+  Pool explanations;
+  Pool operations;
+
+  Coordinator coordinator{io, config.leases, *store, reads, shared.get(), metrics};
+  std::size_t connections = 0;
+  std::size_t running_operations = 0;
+  std::uint64_t unexplained_bytes = 0;
+  bool draining = false;
+};
+
+inline constexpr unsigned kMaxOperations = 4;
+
+}  // namespace isocache::daemon

@@ -1,0 +1,126 @@
+#include "daemon/transfer.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+
+namespace isocache::daemon {
+namespace {
+
+constexpr std::uint64_t kPieceBytes = 1 << 20;
+// What a stream holds besides its piece: mostly zstd's state.
+constexpr std::uint64_t kStreamBytes = 3 << 20;
+constexpr std::uint64_t kWindowBytes = 8 << 20;
+
+// Read-ahead runs front to back, so a window whose last byte is cached very likely is as a whole.
+bool IsCached(int fd, std::uint64_t end) {
+  char byte = 0;
+  const iovec into{&byte, 1};
+  return preadv2(fd, &into, 1, static_cast<off_t>(end - 1), RWF_NOWAIT) == 1;
+}
+
+// sendfile would wait for the disk on the I/O thread, so a pool reads cold windows in first.
+Task<> SendFile(Service& service, Connection& connection, int fd, std::uint64_t size) {
+  for (std::uint64_t offset = 0; offset < size; offset += kWindowBytes) {
+    const std::uint64_t length = std::min(kWindowBytes, size - offset);
+    if (!IsCached(fd, offset + length)) {
+      co_await service.reads.Run([&] {
+        posix_fadvise(fd, static_cast<off_t>(offset), 2 * kWindowBytes, POSIX_FADV_WILLNEED);
+        char byte = 0;
+        if (pread(fd, &byte, 1, static_cast<off_t>(offset + length - 1)) != 1) {
+          throw cache::Error(cache::Error::Code::kIo, "an executable's file could not be read");
+        }
+      });
+    }
+    co_await connection.SendFile(fd, offset, length);
+  }
+}
+
+Task<> SendPieces(Service& service, Connection& connection, cache::Hit& hit) {
+  Buffer piece = co_await Buffer::Allocate(service, std::min(hit.entry->size, kPieceBytes));
+  for (std::uint64_t left = hit.entry->size; left > 0;) {
+    std::size_t count = 0;
+    co_await service.reads.Run([&] { count = hit.body->Read(piece.span()); });
+    if (count == 0 || count > left) {
+      throw cache::Error(cache::Error::Code::kIo, "an executable has not the size of its entry");
+    }
+    co_await connection.Write({}, piece.view().substr(0, count));
+    left -= count;
+  }
+}
+
+Task<> ReplyWithStream(Service& service, Exchange& exchange, cache::Hit& hit) {
+  co_await exchange.SendHead(200, hit.entry->size);
+  if (exchange.method() != "HEAD") co_await SendBody(service, exchange.connection(), hit);
+}
+
+}  // namespace
+
+Task<Buffer> Buffer::Allocate(Service& service, std::uint64_t size) {
+  Buffer buffer;
+  buffer.share_ = co_await service.Reserve(size);
+  // Left uninitialized: touching every page of a huge program would stall the I/O thread.
+  buffer.data_ = std::make_unique_for_overwrite<char[]>(size);
+  buffer.size_ = size;
+  co_return buffer;
+}
+
+Task<> ReplyWithBody(Service& service, Exchange& exchange, cache::Hit& hit) {
+  exchange.Add("Content-Type", "application/octet-stream");
+  exchange.Add("X-Content-Type-Options", "nosniff");
+  if (const auto memory = hit.body->memory()) return exchange.Reply(200, *memory);
+  return ReplyWithStream(service, exchange, hit);
+}
+
+Task<> SendBody(Service& service, Connection& connection, cache::Hit& hit) {
+  if (const auto memory = hit.body->memory()) return connection.Write({}, *memory);
+  if (hit.body->fd() >= 0 && !connection.is_tls()) {
+    return SendFile(service, connection, hit.body->fd(), hit.entry->size);
+  }
+  return SendPieces(service, connection, hit);
+}
+
+Task<bool> StoreBody(Service& service, const Reader& read, const cache::Entry& entry,
+                     cache::PutMode mode, std::string_view compiler) {
+  const StageTimer timer(service.metrics, Stage::kUpload);
+  const Budget::Share stream = co_await service.Reserve(std::min(entry.size, kStreamBytes));
+  Buffer buffer = co_await Buffer::Allocate(service, std::min(entry.size, kPieceBytes));
+  std::unique_ptr<cache::Upload> upload;
+  bool changed = false;
+  std::exception_ptr failure;
+  try {
+    std::uint64_t left = entry.size;
+    do {
+      const std::span<char> piece = buffer.span().first(std::min(left, kPieceBytes));
+      co_await read(piece);
+      left -= piece.size();
+      co_await service.writes.Run([&] {
+        if (!upload) upload = service.store->BeginUpload(entry.key.ns, entry.size);
+        upload->Write({piece.data(), piece.size()});
+        if (left > 0) return;
+        changed = upload->Commit(entry, mode);
+        upload.reset();
+      });
+    } while (left > 0);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  // Dropping an unfinished upload deletes a file, which is not for the I/O thread.
+  if (upload) co_await service.writes.Run([&] { upload.reset(); });
+  if (failure) std::rethrow_exception(failure);
+  service.metrics.CountUpload(compiler, entry);
+  service.coordinator.Uploaded(entry.key, changed);
+  co_return changed;
+}
+
+Task<bool> RemoveEverywhere(Service& service, const cache::EntryKey& key,
+                            std::optional<cache::Digest> checksum, std::string_view reason) {
+  bool removed = false;
+  co_await service.writes.Run([&] {
+    // The tombstone goes first, so that read-through cannot bring the entry back.
+    if (service.shared) service.shared->Removed(key, checksum);
+    removed = service.store->Remove(key, checksum, reason);
+  });
+  co_return removed;
+}
+
+}  // namespace isocache::daemon

@@ -1,0 +1,42 @@
+// Moves bodies between a connection and the store or memory, within the budget of bytes in flight.
+#pragma once
+
+#include "daemon/http.h"
+#include "daemon/service.h"
+
+namespace isocache::daemon {
+
+// A longer claim would pin an entry in the store for ever.
+inline constexpr std::uint64_t kMaxCompileMs = 24ULL * 3600 * 1000;
+
+// Bytes in memory, with the share of the budget that they take.
+class Buffer {
+ public:
+  Buffer() = default;
+  static Task<Buffer> Allocate(Service& service, std::uint64_t size);
+  std::span<char> span() { return {data_.get(), size_}; }
+  std::string_view view() const { return {data_.get(), size_}; }
+  // Hands the share back early; whoever keeps the bytes then accounts for them.
+  void LeaveBudget() { share_.reset(); }
+
+ private:
+  Budget::Share share_;
+  std::unique_ptr<char[]> data_;
+  std::size_t size_ = 0;
+};
+
+// Answers 200 with the executable.
+Task<> ReplyWithBody(Service& service, Exchange& exchange, cache::Hit& hit);
+Task<> SendBody(Service& service, Connection& connection, cache::Hit& hit);
+
+using Reader = std::function<Task<>(std::span<char>)>;
+// Stores the next `entry.size` bytes as that entry's executable, counts the upload and wakes the
+// waiters. False if an existing entry was kept.
+Task<bool> StoreBody(Service& service, const Reader& read, const cache::Entry& entry,
+                     cache::PutMode mode, std::string_view compiler);
+
+// Removes the entry here and, by a tombstone, everywhere.
+Task<bool> RemoveEverywhere(Service& service, const cache::EntryKey& key,
+                            std::optional<cache::Digest> checksum, std::string_view reason);
+
+}  // namespace isocache::daemon

@@ -1,7 +1,17 @@
 """Client for isocache, a compile cache that matches ML programs by structure."""
 
+import importlib
+from types import ModuleType
+
 from ._client import Client
 from ._results import Provenance, Result
 from ._target import Target
 
 __all__ = ["Client", "Provenance", "Result", "Target"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports an adapter, and so its framework, on first use."""
+    if name in ("jax", "tvm"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

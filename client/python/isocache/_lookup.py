@@ -22,6 +22,7 @@ _SHORTEST_POLL_SECONDS = 0.05
 _MAX_NAME = 200
 _MAX_DETAIL = 1000
 _HITS = ("same-bytes", "equivalent", "waited")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REFUSALS = (400, 413, 431, 507)
 
 
@@ -65,7 +66,7 @@ class Lookup:
         producer: str = "",
     ) -> None:
         self.outcome: Outcome = "error"
-        self.program = program
+        self._program = program
         self._session = session
         self._target = target
         self._level = level
@@ -82,11 +83,23 @@ class Lookup:
         self._lease: Lease | None = None
         self._hit_identity: dict[str, str] = {}
         self._writable = session.mode != "read-only"
-        self._replace = session.mode == "refresh"
+        self.replace = session.mode == "refresh"
 
     @property
     def wants_upload(self) -> bool:
         return self._writable and any(not daemon.bypassed for daemon in self._session.daemons)
+
+    @property
+    def checksum(self) -> str:
+        """Of the hit."""
+        return self._hit_identity.get("checksum", "")
+
+    @property
+    def destination(self) -> str:
+        """The same text in all processes that would upload for this target to this daemon."""
+        address = self._daemon.address if self._daemon else None
+        on_this_host = not address or address.path or address.host in _LOOPBACK
+        return f"{self._session.writer if on_this_host else ''} {address} {self._target.digest}"
 
     def find(self, wait_seconds: float, *, want_lease: bool = True) -> Hit | None:
         """After None, call `upload` or `release`. Raises SendText only if there is a producer."""
@@ -108,7 +121,7 @@ class Lookup:
             "Isocache-Checksum": hashlib.sha256(executable).hexdigest(),
             "Isocache-Compile-Ms": str(round(compile_seconds * 1000)),
         }
-        if self._replace:
+        if self.replace:
             headers["Isocache-Replace"] = "1"
         put = Request("PUT", self._entry, headers, [self._target._line, executable])
         held = self._stop_renewing()
@@ -143,7 +156,7 @@ class Lookup:
     def report(self, kind: str, detail: str = "") -> None:
         """Says what became of the hit. After anything but `verified`, an upload replaces it."""
         if kind != "verified":
-            self.outcome, self._replace = "miss", True
+            self.outcome, self.replace = "miss", True
             message = f"discarded the cached executable of {self._name} ({kind}): {detail}"
             self._session.warn((kind, self._name), message)
         # A report removes the entry if the token allows it, and read-only changes nothing.
@@ -201,7 +214,7 @@ class Lookup:
             asked = time.monotonic()
             wait_ms = int(1000 * min(max(deadline - asked, 0), _POLL_SECONDS))
             waiting = {"Isocache-Wait-Ms": str(wait_ms)} if wait_ms else {}
-            body = [self._target._line, self.program if with_program else b""]
+            body = [self._target._line, self._program if with_program else b""]
             request = Request("POST", path, headers | waiting, body, wait_ms / 1000)
             answer = connection.exchange(request)
             if warning := answer.field("warning"):
@@ -258,12 +271,12 @@ class Lookup:
         answer = connection.exchange(put)
         if answer.status == 409:
             path = f"{self._root}/programs/{self._level}"
-            answer = connection.exchange(Request("POST", path, self._producer, [self.program]))
+            answer = connection.exchange(Request("POST", path, self._producer, [self._program]))
             if answer.status in (200, 201):
                 answer = connection.exchange(put)
         if answer.status in (200, 201):
             return True
-        if answer.status == 403 and self._replace:  # A reader cannot mend an entry, but reads on.
+        if answer.status == 403 and self.replace:  # A reader cannot mend an entry, but reads on.
             self._session.warn(403, f"{self._name} is not replaced: {answer}")
         else:
             self._refused(answer)
@@ -272,7 +285,9 @@ class Lookup:
     def _explain(self, daemon: Daemon) -> str:
         path = f"{self._root}/explain/{self._level}"
         headers = self._labels | self._producer
-        answer = daemon.exchange(Request("POST", path, headers, [self._target._line, self.program]))
+        answer = daemon.exchange(
+            Request("POST", path, headers, [self._target._line, self._program])
+        )
         try:
             return "{class}: {message}".format_map(json.loads(answer.body))
         except (ValueError, LookupError, TypeError, RecursionError):

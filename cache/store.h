@@ -25,6 +25,7 @@ struct StoreOptions {
   bool write_behind = false;
   std::function<void(std::string_view message)> warn;
   std::shared_ptr<FileSystem> file_system;  // the real one if null; tests make it fail
+  std::function<std::int64_t()> now_ms;     // Unix time; the system's if null
 };
 
 // One reader's view of an executable. It stays readable if the entry is evicted meanwhile.
@@ -76,7 +77,7 @@ struct ListedEntry {
 
 struct Eviction {
   std::int64_t at_ms = 0;
-  std::string reason;  // size, quota, age, purged, corrupt or reported
+  std::string reason;  // size, quota, age, purged, corrupt, reported or rekeyed
 };
 
 struct StoreStats {
@@ -126,7 +127,8 @@ class Store {
   virtual StoredProgram AddProgram(const SpellingKey& spelling, const Program& program,
                                    std::string_view original) = 0;
   // The fingerprint finds, and equality of canonical forms decides. Stores nothing.
-  virtual std::optional<StoredProgram> FindProgram(const std::string& ns, const Program& program) = 0;
+  virtual std::optional<StoredProgram> FindProgram(const std::string& ns,
+                                                   const Program& program) = 0;
   virtual std::optional<StoredProgram> GetProgram(const std::string& ns, const Digest& id) = 0;
   virtual std::optional<Digest> FindSpelling(const SpellingKey& spelling) = 0;
   virtual std::optional<std::string> ReadOriginal(const std::string& ns, const Digest& id) = 0;
@@ -172,6 +174,8 @@ class Store {
 
   // From counters: never a scan.
   virtual StoreStats Stats() = 0;
+  // Does now what the store does by itself in time: recover, expire, trim, re-key and sweep.
+  virtual void Maintain() = 0;
 };
 
 }  // namespace isocache::cache

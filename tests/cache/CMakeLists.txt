@@ -1,0 +1,3 @@
+isocache_test(store_test
+  SOURCES store_support.cc store_test.cc
+  LIBRARIES isocache_cache)

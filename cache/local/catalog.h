@@ -1,0 +1,76 @@
+// The index, its counters and the hot tier, which transactions keep in step.
+#pragma once
+
+#include <chrono>
+
+#include "cache/local/hot_tier.h"
+#include "cache/local/index.h"
+
+namespace isocache::cache {
+
+class Transaction;
+
+// Thread-safe.
+class Catalog {
+ public:
+  enum class Durability { kLazy, kSynced };
+  struct Totals : TotalsRow {
+    std::uint64_t doomed_bytes = 0;  // files that the index has let go, but are still on disk
+  };
+
+  Catalog(const StoreOptions& options, Folder& folder, std::uint64_t unit);
+
+  const StoreOptions& options() const { return options_; }
+  Index& index() { return index_; }
+  HotTier& hot() { return hot_; }
+  template <typename Row>
+  std::optional<Row> Read(std::string_view key) {
+    return DecodeIfFound<Row>(index_.Get(key));
+  }
+
+  // Applies all of the edit or none. Edits run one at a time, but their syncs are shared.
+  void Change(Durability durability, const std::function<void(Transaction&)>& edit);
+  // Brings the eviction order up to date with the hits so far.
+  void CountHits();
+  // Throws unless the index can be written. After an error it tries to reopen the index, if the
+  // last try is long enough ago.
+  void RequireWritable(bool try_now = false);
+  // Goes up with each reopening, after which files may have been orphaned.
+  std::uint64_t recoveries() const { return recoveries_; }
+
+  // These never wait for the disk.
+  Totals totals();
+  NamespaceRow CountersOf(const std::string& ns);
+  std::map<std::string, NamespaceRow> namespaces();
+  void CountCorruption() { ++corruptions_; }
+  std::uint64_t corruptions() const { return corruptions_; }
+  void AddStats(StoreStats& stats);
+
+ private:
+  friend class Transaction;
+
+  void Load();
+  void Publish(Transaction& transaction);
+
+  const StoreOptions& options_;
+  Folder& folder_;
+  const std::uint64_t unit_;
+  Index index_;
+  HotTier hot_;
+  std::atomic<std::uint64_t> recoveries_ = 0;
+  std::atomic<std::uint64_t> corruptions_ = 0;
+
+  std::mutex edit_mutex_;
+  std::atomic<bool> loaded_ = false;
+  std::chrono::steady_clock::time_point next_reopen_;
+  // For each range that is consumed from its front, a key before which it has no rows. RocksDB
+  // would otherwise step over every deleted row, each time.
+  std::map<std::string, std::string, std::less<>> fronts_;
+
+  std::mutex counters_mutex_;  // to read these; changing them takes edit_mutex_ too
+  Totals totals_;
+  std::map<std::string, NamespaceRow> namespaces_;
+  StoreStats tallies_;
+};
+
+}  // namespace isocache::cache

@@ -1,0 +1,65 @@
+// The store's folder: its lock, its format version and where its files go.
+#pragma once
+
+#include <mutex>
+#include <random>
+#include <set>
+
+#include "cache/local/file_system.h"
+
+namespace isocache::cache {
+
+using FileId = std::uint64_t;  // never 0, never used twice
+
+class Descriptor {
+ public:
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+  int get() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+class Folder {
+ public:
+  static constexpr int kFormat = 1;
+
+  // Changes nothing in a folder that it refuses.
+  Folder(const std::filesystem::path& root, std::shared_ptr<FileSystem> file_system);
+
+  FileSystem& file_system() const { return *file_system_; }
+  FileSystem::Space Space() const { return file_system_->SpaceAt(root_); }
+  std::filesystem::path IndexPath() const { return root_ / "index"; }
+  std::filesystem::path IncomingPath(FileId id) const;
+  std::filesystem::path BodyPath(FileId id) const;
+  // Also puts back those that were deleted under a running store.
+  void MakeDirectories();
+
+  // A claimed file is safe from the sweep, although the index does not know it yet.
+  FileId Claim();
+  void Unclaim(FileId id);
+  void ForEachUnclaimedBody(const std::function<void(FileId)>& each);
+  void RemoveUnclaimedUploads();
+
+  // The real bytes of all but bodies and uploads. Takes one stat for each of RocksDB's files.
+  std::uint64_t MeasureIndex() const;
+
+ private:
+  bool HasFormat() const;
+  void WriteFormat();
+  std::filesystem::path Shard(FileId id) const;
+  void ForEachUnclaimed(const std::filesystem::path& directory,
+                        const std::function<void(FileId)>& each);
+
+  std::shared_ptr<FileSystem> file_system_;
+  std::filesystem::path root_;
+  Descriptor lock_;
+  std::mutex mutex_;
+  std::random_device random_;
+  std::set<FileId> claimed_;
+};
+
+}  // namespace isocache::cache

@@ -1,3 +1,5 @@
 isocache_test(store_test
   SOURCES store_support.cc store_test.cc
   LIBRARIES isocache_cache)
+
+add_subdirectory(shared)

@@ -1,0 +1,1 @@
+isocache_test(daemon_test SOURCES config_test.cc explain_test.cc LIBRARIES isocache_daemon)

@@ -112,7 +112,9 @@ class Daemon:
         """The sum of the samples that have this name and these labels."""
         families = text_string_to_metric_families(self.request("GET", "/metrics").body.decode())
         samples = (sample for family in families for sample in family.samples)
-        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
 
     def requests(self, result):
         return self.metric("isocache_requests_total", result=result)

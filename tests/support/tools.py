@@ -25,8 +25,11 @@ def missing(tool):
 
 def program(name, env=None):
     """The path of an outside program, from the named environment or else the system."""
-    folders = [str(ENVS / env / "bin")] if env else [os.environ["PATH"], "/usr/sbin"]
-    return shutil.which(name, path=os.pathsep.join(folders)) or missing(f"{name} ({env or 'system'})")
+    unpacked = [str(ENVS / "debian" / "usr" / folder) for folder in ("bin", "sbin")]
+    folders = [str(ENVS / env / "bin")] if env else [*unpacked, os.environ["PATH"], "/usr/sbin"]
+    return shutil.which(name, path=os.pathsep.join(folders)) or missing(
+        f"{name} ({env or 'system'})"
+    )
 
 
 def clean_env(**overrides):

@@ -1,0 +1,79 @@
+import contextlib
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.protocol import Worker, mlir
+from support.tools import wait_until
+
+
+def connect(daemon, data=b""):
+    peer = socket.create_connection(("127.0.0.1", daemon.port), timeout=30)
+    peer.sendall(data)
+    return peer
+
+
+def head(path, length):
+    return f"{path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n".encode()
+
+
+def test_idle_and_stalled_connections_are_closed_and_leave_nothing(start_daemon):
+    daemon = start_daemon("--idle-timeout", "1s", "--lease-time", "1s")
+    starts = [b"", b"GET /hea", head("PUT /kv/a/b", 5 << 20) + bytes(2 << 20)]
+    for peer in [connect(daemon, start) for start in starts]:
+        assert peer.recv(1) == b""
+    assert daemon.request("GET", "/kv/a/b").status == 404
+    wait_until(lambda: daemon.metric("isocache_in_flight_bytes") == 0, "the budget to return")
+
+
+def test_a_trickling_client_is_closed(start_daemon):
+    daemon = start_daemon("--idle-timeout", "1s", "--lease-time", "1s")
+    peer = connect(daemon, head("PUT /kv/a/b", 10_000))
+    peer.settimeout(0.1)
+    with pytest.raises(ConnectionError):
+        for _ in range(300):
+            peer.sendall(b"x")
+            with contextlib.suppress(TimeoutError):
+                peer.recv(1)
+
+
+def test_a_client_that_stops_reading_is_closed(start_daemon):
+    daemon = start_daemon("--idle-timeout", "1s", "--lease-time", "1s")
+    daemon.request("PUT", "/kv/a/b", bytes(40 << 20))
+    with connect(daemon, head("GET /kv/a/b", 0)) as peer:
+        assert peer.recv(12) == b"HTTP/1.1 200"
+        wait_until(lambda: daemon.metric("isocache_connections") == 1, "the close")
+
+
+def test_connections_past_the_limit_wait_their_turn(start_daemon):
+    daemon = start_daemon("--max-connections", "2")
+    first, second, third = (connect(daemon, head("GET /healthz", 0)) for _ in range(3))
+    assert first.recv(12) == second.recv(12) == b"HTTP/1.1 200"
+    third.settimeout(0.5)
+    with pytest.raises(TimeoutError):
+        third.recv(1)
+    first.close()
+    third.settimeout(30)
+    assert third.recv(12) == b"HTTP/1.1 200"
+
+
+def test_bytes_in_flight_are_bounded_while_small_requests_pass(start_daemon):
+    daemon = start_daemon("--max-in-flight", "8M")
+    Worker(daemon).put(mlir(), b"code")
+    large = mlir() + b" " * (6 << 20)
+    stalled = connect(daemon, head("POST /v1/default/programs/structural", 100 << 20) + b"x")
+    wait_until(lambda: daemon.metric("isocache_in_flight_bytes") == 6 << 20, "the reservation")
+    assert Worker(daemon).lookup(mlir(name="small")).status == 200
+    assert Worker(daemon).lookup(large).json()["error"] == "busy"
+    with ThreadPoolExecutor(1) as pool:
+        queued = pool.submit(Worker(daemon).lookup, large)
+        stalled.close()
+        assert queued.result().body == b"code"
+
+
+def test_many_uploads_at_once_share_a_small_budget(start_daemon):
+    daemon = start_daemon("--max-in-flight", "12M")
+    with ThreadPoolExecutor(12) as pool:
+        replies = pool.map(lambda n: daemon.request("PUT", f"/kv/a/{n}", bytes(4 << 20)), range(12))
+        assert [reply.status for reply in replies] == [201] * 12

@@ -3,3 +3,4 @@ isocache_test(store_test
   LIBRARIES isocache_cache)
 
 add_subdirectory(shared)
+isocache_test(leases_test SOURCES leases_test.cc LIBRARIES isocache_cache)

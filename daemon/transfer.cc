@@ -11,6 +11,10 @@ constexpr std::uint64_t kPieceBytes = 1 << 20;
 constexpr std::uint64_t kStreamBytes = 3 << 20;
 constexpr std::uint64_t kWindowBytes = 8 << 20;
 
+Task<Buffer> StreamBuffer(Service& service, std::uint64_t size) {
+  return Buffer::Allocate(service, std::min(size, kPieceBytes), std::min(size, kStreamBytes));
+}
+
 // Read-ahead runs front to back, so a window whose last byte is cached very likely is as a whole.
 bool IsCached(int fd, std::uint64_t end) {
   char byte = 0;
@@ -36,7 +40,7 @@ Task<> SendFile(Service& service, Connection& connection, int fd, std::uint64_t 
 }
 
 Task<> SendPieces(Service& service, Connection& connection, cache::Hit& hit) {
-  Buffer piece = co_await Buffer::Allocate(service, std::min(hit.entry->size, kPieceBytes));
+  Buffer piece = co_await StreamBuffer(service, hit.entry->size);
   for (std::uint64_t left = hit.entry->size; left > 0;) {
     std::size_t count = 0;
     co_await service.reads.Run([&] { count = hit.body->Read(piece.span()); });
@@ -55,9 +59,9 @@ Task<> ReplyWithStream(Service& service, Exchange& exchange, cache::Hit& hit) {
 
 }  // namespace
 
-Task<Buffer> Buffer::Allocate(Service& service, std::uint64_t size) {
+Task<Buffer> Buffer::Allocate(Service& service, std::uint64_t size, std::uint64_t overhead) {
   Buffer buffer;
-  buffer.share_ = co_await service.Reserve(size);
+  buffer.share_ = co_await service.Reserve(size + overhead);
   // Left uninitialized: touching every page of a huge program would stall the I/O thread.
   buffer.data_ = std::make_unique_for_overwrite<char[]>(size);
   buffer.size_ = size;
@@ -82,8 +86,7 @@ Task<> SendBody(Service& service, Connection& connection, cache::Hit& hit) {
 Task<bool> StoreBody(Service& service, const Reader& read, const cache::Entry& entry,
                      cache::PutMode mode, std::string_view compiler) {
   const StageTimer timer(service.metrics, Stage::kUpload);
-  const Budget::Share stream = co_await service.Reserve(std::min(entry.size, kStreamBytes));
-  Buffer buffer = co_await Buffer::Allocate(service, std::min(entry.size, kPieceBytes));
+  Buffer buffer = co_await StreamBuffer(service, entry.size);
   std::unique_ptr<cache::Upload> upload;
   bool changed = false;
   std::exception_ptr failure;

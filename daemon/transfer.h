@@ -13,7 +13,8 @@ inline constexpr std::uint64_t kMaxCompileMs = 24ULL * 3600 * 1000;
 class Buffer {
  public:
   Buffer() = default;
-  static Task<Buffer> Allocate(Service& service, std::uint64_t size);
+  // `overhead` is what else its user will hold meanwhile.
+  static Task<Buffer> Allocate(Service& service, std::uint64_t size, std::uint64_t overhead = 0);
   std::span<char> span() { return {data_.get(), size_}; }
   std::string_view view() const { return {data_.get(), size_}; }
   // Hands the share back early; whoever keeps the bytes then accounts for them.

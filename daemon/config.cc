@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "cache/shared/addresses.h"
 #include "client/wire/wire.h"
 
 namespace isocache::daemon {
@@ -96,12 +97,14 @@ constexpr auto kSettings = std::to_array<Setting>({
      "Listen beyond loopback without authentication",
      [](Config& c, Text v) { c.open_to_network = v == "true"; }},
     {"bucket", kValue, "s3://BUCKET/PREFIX", "Share entries with other daemons through this bucket",
-     [](Config& c, Text v) { c.shared.bucket = v; }},
+     [](Config& c, Text v) { cache::shared::ParseBucket(c.shared.bucket = v); }},
     {"s3-endpoint", kValue, "URL", "The bucket's server, unless it is AWS",
-     [](Config& c, Text v) { c.shared.s3_endpoint = v; }},
+     [](Config& c, Text v) {
+       cache::shared::ParseEndpoint(c.shared.s3_endpoint = v, "the endpoint");
+     }},
     {"leases", kValue, "redis://HOST:PORT",
      "Share leases with other daemons through Valkey or Redis",
-     [](Config& c, Text v) { c.shared.leases = v; }},
+     [](Config& c, Text v) { cache::shared::ParseValkey(c.shared.leases = v); }},
     {"tombstone-poll", kValue, "DURATION",
      "How often to look in the bucket for purges (default 10s)",
      [](Config& c, Text v) { c.shared.tombstone_poll = Duration(v); }},

@@ -1,0 +1,1 @@
+"""isocache beside its peers. Run it through ops/bench."""

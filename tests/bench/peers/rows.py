@@ -1,0 +1,76 @@
+"""A row of results, and how rows are measured and shown."""
+
+import html
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass
+class Row:
+    work: str
+    unit: str
+    ours: list[float]
+    peer_name: str
+    peer: list[float]
+    target: float  # for ours / peer
+    higher_is_better: bool = False
+
+    @property
+    def ratio(self) -> float:
+        return statistics.median(self.ours) / statistics.median(self.peer)
+
+    @property
+    def met(self) -> bool:
+        return self.ratio >= self.target if self.higher_is_better else self.ratio <= self.target
+
+
+def in_turn(rounds: int, *sides: Callable[[], float]) -> list[list[float]]:
+    """Alternates the sides, so that a drifting machine treats them alike."""
+    samples = [[side() for side in sides] for _ in range(rounds)]
+    return [list(of_side) for of_side in zip(*samples, strict=True)]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _figure(samples: list[float], unit: str) -> str:
+    spread = f" ({_number(min(samples))} to {_number(max(samples))})" if len(samples) > 1 else ""
+    return f"{_number(statistics.median(samples))} {unit}{spread}"
+
+
+def table(rows: list[Row]) -> str:
+    lines = ["| Work | isocache | Peer | Ratio | Target |", "|---|---|---|---|---|"]
+    for row in rows:
+        target = f"{'≥' if row.higher_is_better else '≤'} {row.target:.2f}"
+        lines.append(
+            f"| {row.work} | {_figure(row.ours, row.unit)} "
+            f"| {row.peer_name}: {_figure(row.peer, row.unit)} "
+            f"| {row.ratio:.2f} | {target}, {'met' if row.met else '**missed**'} |"
+        )
+    return "\n".join(lines)
+
+
+def chart(rows: list[Row]) -> str:
+    """An SVG bar for each row: how many times better than its peer."""
+    gains = [row.ratio if row.higher_is_better else 1 / row.ratio for row in rows]
+    left, step, scale = 560, 26, 260 / max(*gains, 1)
+    height = step * len(rows) + 50
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 880 {height}" '
+        'font-family="sans-serif" font-size="12">',
+        f'<rect width="880" height="{height}" fill="#fff"/>',
+        f'<text x="{left}" y="18" font-weight="bold">Times better than the peer (line: equal)</text>',
+    ]
+    for index, (row, gain) in enumerate(zip(rows, gains, strict=True)):
+        y = 32 + index * step
+        label = html.escape(f"{row.work}, against {row.peer_name}")
+        parts += [
+            f'<text x="{left - 8}" y="{y + 13}" text-anchor="end">{label}</text>',
+            f'<rect x="{left}" y="{y}" width="{gain * scale:.0f}" height="18" '
+            f'fill="{"#2a7ab9" if row.met else "#d9822b"}"/>',
+            f'<text x="{left + max(gain, 1) * scale + 6:.0f}" y="{y + 13}">{gain:.2f}</text>',
+        ]
+    parts.append(f'<path d="M{left + scale:.0f} 26V{height - 20}" stroke="#222"/></svg>\n')
+    return "\n".join(parts)

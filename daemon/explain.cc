@@ -41,9 +41,13 @@ std::optional<Explanation> Evicted(cache::Store& store, const cache::EntryKey& k
   const std::optional<cache::Eviction> eviction = store.FindEviction(key);
   if (!eviction) return std::nullopt;
   const std::map<std::string_view, std::string_view> causes{
-      {"size", "to stay within the size cap"},   {"quota", "to stay within the namespace's quota"},
-      {"age", "for being past the maximum age"}, {"purged", "when it was purged"},
-      {"corrupt", "for being corrupt"},          {"reported", "after a client reported it"}};
+      {"size", "to stay within the size cap"},
+      {"quota", "to stay within the namespace's quota"},
+      {"age", "for being past the maximum age"},
+      {"purged", "when it was purged"},
+      {"rekeyed", "when an upgrade changed the key scheme"},
+      {"corrupt", "for being corrupt"},
+      {"reported", "after a client reported it"}};
   const auto cause = causes.find(eviction->reason);
   return Explanation{MissClass::kEvicted,
                      "its entry was evicted " + Ago(eviction->at_ms) + " " +

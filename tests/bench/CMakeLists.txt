@@ -1,0 +1,1 @@
+isocache_benchmark(load SOURCES peers/load.cc)

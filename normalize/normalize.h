@@ -38,7 +38,8 @@ struct Normalized {
   std::string canonical;
   std::array<std::uint8_t, 16> fingerprint{};  // XXH3-128 of `canonical`
   std::string name;                            // the module's name, if it has one
-  // Up to six short keys that a slightly changed program is likely to share, the most telling first.
+  // Up to six short keys that a slightly changed program is likely to share, the most telling
+  // first.
   std::vector<std::string> likeness;
   std::vector<std::string> warnings;
 };

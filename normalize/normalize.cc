@@ -1,0 +1,114 @@
+#include "normalize/normalize.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "normalize/graph/sha256.h"
+#include "normalize/output/output.h"
+#include "normalize/readers/readers.h"
+#include "normalize/readers/text_cursor.h"
+#include "normalize/rules/rules.h"
+
+namespace isocache::normalize {
+namespace {
+
+void ReadText(Graph& graph) {
+  if (graph.source.starts_with("\xEF\xBB\xBF")) graph.source.remove_prefix(3);
+  TextCursor in(graph.source, TextCursor::Comments::kLineAndBlock);
+  if (in.Rest().starts_with("\xFF\xFE") || in.Rest().starts_with("\xFE\xFF")) {
+    in.Fail(0, "the text is in UTF-16; save it as UTF-8");
+  }
+  const char first = in.Next();
+  if (in.AtEnd()) in.Fail(in.offset(), "the program is empty");
+  if (first == '[' || (first == '{' && !in.Rest().starts_with("{-#"))) {
+    graph.form = Form::kJson;
+    graph.data = ReadJson(graph, graph.source);
+  } else if (in.TakeWord() == "HloModule") {
+    ReadHlo(graph);
+  } else {
+    ReadMlirText(graph);
+  }
+}
+
+// Reads a program and applies the rules of the structural level, which include the refusals.
+std::unique_ptr<Graph> Load(std::string_view bytes, bool wants_locations) {
+  if (bytes.size() > kMaxProgramBytes) {
+    throw Refusal(Refusal::Kind::kMalformed, "the program has " + std::to_string(bytes.size()) +
+                                                 " bytes, past the limit of " +
+                                                 std::to_string(kMaxProgramBytes >> 30) + " GiB");
+  }
+  auto graph = std::make_unique<Graph>(bytes, wants_locations);
+  try {
+    if (bytes.starts_with(kBytecodeMagic)) {
+      ReadMlirBytecode(*graph);
+    } else {
+      ReadText(*graph);
+    }
+  } catch (const UncoveredBytecode& uncovered) {
+    RefuseCallbacksInBytes(bytes);
+    graph = std::make_unique<Graph>(bytes, false);
+    graph->data = graph->terms.AddView(TermKind::kData, bytes);
+    graph->warnings.push_back(
+        std::string("the program is keyed by its exact bytes: the bytecode tables do not cover ") +
+        uncovered.what());
+  }
+  if (!graph->nodes.empty()) {
+    Attributes attributes(*graph);
+    RefuseCallbacks(*graph, attributes);
+    NormalizeKernels(*graph, attributes);
+    DropNames(*graph, attributes);
+  }
+  return graph;
+}
+
+}  // namespace
+
+std::optional<Level> ParseLevel(std::string_view name) {
+  for (const Level level : {Level::kExact, Level::kStructural}) {
+    if (name == LevelName(level)) return level;
+  }
+  return std::nullopt;
+}
+
+std::string_view LevelName(Level level) { return level == Level::kExact ? "exact" : "structural"; }
+
+Normalized Normalize(std::string_view bytes, Level level) {
+  const auto graph = Load(bytes, false);
+  Normalized result;
+  result.canonical = level == Level::kExact ? WriteExact(bytes) : WriteStructure(*graph);
+  XXH128_canonical_t digest;
+  XXH128_canonicalFromHash(&digest, XXH3_128bits(result.canonical.data(), result.canonical.size()));
+  std::ranges::copy(digest.digest, result.fingerprint.begin());
+  if (graph->module != 0) {
+    result.name = Printable(graph->terms.text(graph->nodes[graph->module].label), kMaxInlineBytes);
+  }
+  result.likeness = FindLikeness(*graph, result.name);
+  if (level == Level::kStructural) result.warnings = std::move(graph->warnings);
+  return result;
+}
+
+std::optional<std::string> FirstDifference(std::string_view a, std::string_view b, Level level) {
+  const auto graph_a = Load(a, true);
+  const auto graph_b = Load(b, true);
+  if (WriteStructure(*graph_a) != WriteStructure(*graph_b)) {
+    return DescribeDifference(*graph_a, *graph_b);
+  }
+  if (level == Level::kStructural || a == b) return std::nullopt;
+  return "same structure, other bytes at " + DescribeByteDifference(a, b);
+}
+
+std::string CanonicalText(std::string_view bytes, Level level) {
+  const auto graph = Load(bytes, false);
+  const std::string header =
+      "// key scheme " + std::to_string(kKeyScheme) + ", level " + std::string(LevelName(level));
+  if (level == Level::kExact || graph->form == Form::kBytes) {
+    return header + "\nsha256:" + Hex(Sha256::Of(bytes)) + "\n";
+  }
+  return header + "\n" + WriteListing(*graph);
+}
+
+bool CoversBytecodeOf(std::string_view producer) { return IsTestedWriter(producer); }
+
+}  // namespace isocache::normalize

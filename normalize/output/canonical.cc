@@ -1,0 +1,164 @@
+// The canonical form. Any change to these bytes needs a new kKeyScheme.
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "normalize/graph/sha256.h"
+#include "normalize/output/output.h"
+
+namespace isocache::normalize {
+namespace {
+
+class ByteWriter {
+ public:
+  void Number(std::uint64_t number) {
+    char* at = Reserve(10);
+    for (; number >= 0x80; number >>= 7) *at++ = static_cast<char>(number | 0x80);
+    *at++ = static_cast<char>(number);
+    size_ = at - bytes_.data();
+  }
+  void Bytes(std::string_view bytes) {
+    std::ranges::copy(bytes, Reserve(bytes.size()));
+    size_ += bytes.size();
+  }
+  std::string Finish() {
+    bytes_.resize(size_);
+    return std::move(bytes_);
+  }
+
+ private:
+  char* Reserve(std::size_t count) {
+    if (size_ + count > bytes_.size()) bytes_.resize((size_ + count) * 3 / 2 + 64);
+    return bytes_.data() + size_;
+  }
+
+  std::string bytes_;
+  std::size_t size_ = 0;
+};
+
+void WriteHeader(ByteWriter& out, Level level, Form form) {
+  out.Bytes("isocache");
+  out.Number(kKeyScheme);
+  out.Number(level == Level::kExact ? 0 : 1);
+  out.Number(static_cast<unsigned>(form));
+}
+
+// Everything about a node that counts, except for its descendants.
+template <typename WriteTerm, typename NumberCallee>
+void WriteNode(const Graph& graph, const Node& node, ByteWriter& out, WriteTerm& write_term,
+               NumberCallee& number_callee) {
+  const TermId terms[] = {node.name, node.symbol, node.properties, node.attributes, node.type};
+  unsigned present = static_cast<unsigned>(node.kind) << 7 | (node.successors.count > 0) << 6 |
+                     (node.callees.count > 0) << 5;
+  for (unsigned i = 0; i < std::size(terms); ++i) present |= unsigned{terms[i] != kNoTerm} << i;
+  out.Number(present);
+  for (const TermId term : terms) {
+    if (term != kNoTerm) write_term(term);
+  }
+  out.Number(node.value_count);
+  out.Number(node.operands.count);
+  // By distance, so that a function reads the same wherever it stands.
+  for (const std::uint32_t value : graph[node.operands]) {
+    out.Number(value < node.first_value ? std::uint64_t{node.first_value - value} * 2 - 1
+                                        : std::uint64_t{value - node.first_value} * 2);
+  }
+  if (node.successors.count > 0) out.Number(node.successors.count);
+  for (const std::uint32_t block : graph[node.successors]) out.Number(block);
+  if (node.callees.count > 0) out.Number(node.callees.count);
+  for (const std::uint32_t callee : graph[node.callees]) out.Number(number_callee(callee));
+}
+
+template <typename WriteTerm, typename NumberCallee>
+void WriteUnit(const Graph& graph, NodeId unit, ByteWriter& out, WriteTerm& write_term,
+               NumberCallee& number_callee) {
+  for (NodeId id = unit; id < graph.nodes[unit].end; ++id) {
+    out.Number(graph.nodes[id].end - id);
+    WriteNode(graph, graph.nodes[id], out, write_term, number_callee);
+  }
+}
+
+// Writes a term in full where it is first used, and its number from then on.
+class TermWriter {
+ public:
+  TermWriter(const Terms& terms, ByteWriter& out)
+      : terms_(terms), out_(out), numbers_(terms.size()) {}
+
+  void operator()(TermId id) {
+    out_.Number(numbers_[id]);
+    if (numbers_[id] == 0) Define(id);
+  }
+
+ private:
+  void Define(TermId id) {
+    const std::string_view text = terms_.text(id);
+    out_.Number(static_cast<unsigned>(terms_.kind(id)));
+    out_.Number(text.size());
+    if (text.size() > kMaxInlineBytes) {
+      out_.Bytes(Sha256::Of(text));
+    } else {
+      out_.Bytes(text);
+    }
+    out_.Number(terms_.children(id).size());
+    for (const TermId child : terms_.children(id)) (*this)(child);
+    numbers_[id] = ++count_;
+  }
+
+  const Terms& terms_;
+  ByteWriter& out_;
+  std::vector<std::uint32_t> numbers_;
+  std::uint32_t count_ = 0;
+};
+
+}  // namespace
+
+std::string WriteStructure(const Graph& graph) {
+  ByteWriter out;
+  WriteHeader(out, Level::kStructural, graph.form);
+  TermWriter write_term(graph.terms, out);
+  const auto as_it_is = [](std::uint32_t unit) { return unit; };
+  write_term(graph.data);
+  // The top-level block, and then the module, its region and its block.
+  const std::size_t outer = graph.nodes.empty() ? 0 : graph.module == 0 ? 1 : graph.module + 3;
+  out.Number(outer);
+  for (NodeId id = 0; id < outer; ++id)
+    WriteNode(graph, graph.nodes[id], out, write_term, as_it_is);
+  out.Number(graph.units.size());
+  for (const NodeId unit : graph.units) WriteUnit(graph, unit, out, write_term, as_it_is);
+  return out.Finish();
+}
+
+std::string WriteExact(std::string_view bytes) {
+  ByteWriter out;
+  WriteHeader(out, Level::kExact, Form::kBytes);
+  out.Bytes(Sha256::Of(bytes));
+  return out.Finish();
+}
+
+std::string DescribeUnit(const Graph& graph, NodeId unit, const Numbering& term,
+                         const Numbering& callee) {
+  ByteWriter out;
+  const auto write_term = [&](TermId id) { out.Number(term(id)); };
+  WriteUnit(graph, unit, out, write_term, callee);
+  return out.Finish();
+}
+
+std::uint64_t HashBytes(std::string_view bytes, std::uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+std::vector<std::uint64_t> HashTerms(const Terms& terms) {
+  std::vector<std::uint64_t> hashes(terms.size());
+  for (TermId id = 1; id < terms.size(); ++id) {
+    std::uint64_t hash = HashBytes(terms.text(id), static_cast<unsigned>(terms.kind(id)));
+    for (const TermId child : terms.children(id)) {
+      XXH64_canonical_t bytes;  // the same on machines of either byte order
+      XXH64_canonicalFromHash(&bytes, hashes[child]);
+      hash = XXH3_64bits_withSeed(&bytes, sizeof bytes, hash);
+    }
+    hashes[id] = hash;
+  }
+  return hashes;
+}
+
+}  // namespace isocache::normalize

@@ -1,0 +1,344 @@
+// XLA's HLO text. A computation becomes a function and an instruction an operation.
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "normalize/readers/hlo_cursor.h"
+#include "normalize/readers/readers.h"
+
+namespace isocache::normalize {
+namespace {
+
+constexpr std::string_view kComputationKeys[] = {
+    "to_apply", "calls",   "condition",        "body",
+    "select",   "scatter", "true_computation", "false_computation"};
+constexpr std::string_view kComputationListKeys[] = {"branch_computations", "called_computations"};
+constexpr std::string_view kDebugTables[] = {"FileNames", "FunctionNames", "FileLocations",
+                                             "StackFrames"};
+// The fields of `metadata` that are only labels. Others, such as preserve_layout, count.
+constexpr std::string_view kMetadataLabels[] = {
+    "op_name",           "stack_frame_id",  "op_type",          "source_file",
+    "source_line",       "source_end_line", "source_column",    "source_end_column",
+    "deduplicated_name", "scheduling_name", "creation_pass_id", "logical_creation_pass_id"};
+
+class HloReader {
+ public:
+  explicit HloReader(Graph& graph) : graph_(graph), terms_(graph.terms), in_(graph.source) {}
+
+  void ReadModule() {
+    const NodeId top = graph_.Open(NodeKind::kBlock, 0, 0);
+    const NodeId module = graph_.Open(NodeKind::kOperation, 0, 0);
+    in_.AcceptKeyword("HloModule");
+    graph_.nodes[module].name = terms_.AddView(TermKind::kSyntax, "HloModule");
+    graph_.nodes[module].label = ReadName("the module's name");
+    ReadAttributes(module);
+    ReadDebugTables();
+    OpenBody();
+    NodeId entry = 0;
+    NodeId last = 0;
+    do {
+      const std::size_t start = (in_.Next(), in_.offset());
+      const bool is_entry = in_.AcceptKeyword("ENTRY");
+      if (is_entry && entry != 0) in_.Fail(start, "duplicate ENTRY computation");
+      last = ReadComputation();
+      if (is_entry) entry = last;
+      ReadDebugTables();
+    } while (!in_.AtEnd());
+    // XLA would take the last computation for the entry, but then a cut file would look whole.
+    if (entry == 0) in_.FailExpecting("an ENTRY computation");
+    graph_.nodes[entry].name = terms_.AddView(TermKind::kSyntax, "ENTRY");
+    CloseWithBody(module);
+    graph_.Close(top);
+  }
+
+ private:
+  using Fields = std::map<std::string_view, std::string_view>;
+  struct Instruction {
+    NodeId computation = 0;
+    std::uint32_t value = 0;
+  };
+
+  void OpenBody() {
+    graph_.Open(NodeKind::kRegion, next_value_, in_.offset());
+    graph_.Open(NodeKind::kBlock, next_value_, in_.offset());
+  }
+  void CloseWithBody(NodeId node) {
+    for (NodeId id = node; id <= node + 2; ++id) graph_.Close(id);
+  }
+
+  TermId ReadName(std::string_view what) {
+    const std::string_view name = in_.TakeName();
+    if (name.empty()) in_.FailExpecting(what);
+    return terms_.AddView(TermKind::kString, name);
+  }
+
+  // "{key=value key=value}". `visit` gets each key and the value's tokens.
+  template <typename Visit>
+  void ReadFields(Visit visit) {
+    in_.Expect('{');
+    while (!in_.Accept('}')) {
+      const std::string_view key = in_.TakeName();
+      in_.Expect('=');
+      const std::size_t start = (in_.Next(), in_.offset());
+      scratch_.clear();
+      in_.AppendToken(scratch_);
+      visit(key, in_.Since(start));
+      in_.Accept(',');
+    }
+  }
+
+  void ReadDebugTables() {
+    for (;;) {
+      const std::size_t start = (in_.Next(), in_.offset());
+      const std::string_view table = in_.TakeWord();
+      if (!IsOneOf(table, kDebugTables) || in_.Next() == '{' || in_.Peek() == '(') {
+        return in_.Seek(start);
+      }
+      while (IsDigit(in_.Next())) {
+        const std::string_view row = in_.TakeWord();
+        Fields fields;
+        if (in_.Next() == '"') {
+          fields["name"] = in_.TakeQuoted();
+        } else {
+          ReadFields([&](std::string_view key, std::string_view value) { fields[key] = value; });
+        }
+        if (graph_.wants_locations) debug_tables_[{table, row}] = std::move(fields);
+      }
+    }
+  }
+
+  NodeId ReadComputation() {
+    computation_ = graph_.Open(NodeKind::kOperation, next_value_, (in_.Next(), in_.offset()));
+    graph_.nodes[computation_].name = terms_.AddView(TermKind::kSyntax, "computation");
+    graph_.nodes[computation_].label = ReadName("a computation");
+    if (in_.Accept('(')) {
+      text_ = "(";
+      while (!in_.Accept(')')) {
+        ReadName("a parameter");
+        in_.Expect(':');
+        in_.AppendShape(text_);
+        if (in_.Accept(',')) text_ += ',';
+      }
+      in_.Expect('-');
+      in_.Expect('>');
+      in_.AppendShape(text_ += ")->");
+      graph_.nodes[computation_].type = terms_.Add(TermKind::kOpaque, text_);
+    }
+    in_.Expect('{');
+    OpenBody();
+    do {
+      ReadInstruction();
+    } while (!in_.Accept('}'));
+    ReadAttributes(computation_);
+    CloseWithBody(computation_);
+    return computation_;
+  }
+
+  void ReadInstruction() {
+    const NodeId id = graph_.Open(NodeKind::kOperation, next_value_, (in_.Next(), in_.offset()));
+    Node& node = graph_.nodes[id];
+    if (in_.AcceptKeyword("ROOT")) AddEntry("ROOT", terms_.AddView(TermKind::kSyntax, "unit"));
+    node.label = ReadName("an instruction");
+    node.value_count = 1;
+    in_.Expect('=');
+    // The shape may be left for XLA to infer.
+    const std::size_t shape_start = (in_.Next(), in_.offset());
+    std::string_view opcode = in_.TakeName();
+    if (opcode.empty() || opcode == "b" || in_.Next() != '(') {
+      in_.Seek(shape_start);
+      text_.clear();
+      in_.AppendShape(text_);
+      node.type = terms_.Add(TermKind::kOpaque, text_);
+      opcode = in_.TakeName();
+    }
+    if (opcode.empty()) in_.FailExpecting("an opcode");
+    node.name = terms_.AddView(TermKind::kSyntax, opcode);
+
+    node.operands.first = graph_.references.size();
+    if (in_.Next() != '(') in_.FailExpecting("'('");
+    node.properties =
+        opcode == "constant" || opcode == "parameter" ? ReadLiteral() : ReadOperands();
+    ReadAttributes(id);
+    node.operands.count = graph_.references.size() - node.operands.first;
+
+    instructions_.resize(terms_.size());
+    if (instructions_[node.label].computation == computation_) {
+      graph_.Refuse(node, "duplicate value " + Quoted(terms_.text(node.label)));
+    }
+    instructions_[node.label] = {computation_, next_value_++};
+  }
+
+  TermId ReadLiteral() {
+    const std::size_t start = in_.offset();
+    in_.Advance();
+    if (const TermId literal = in_.TakeLiteral(graph_, ')'); literal != kNoTerm) {
+      in_.Advance();
+      return literal;
+    }
+    in_.Seek(start);
+    text_.clear();
+    in_.AppendToken(text_);
+    return terms_.Add(TermKind::kOpaque, text_);
+  }
+
+  // Returns the shapes written before the operands, if there are any.
+  TermId ReadOperands() {
+    in_.Advance();
+    if (in_.Accept(')')) return kNoTerm;
+    text_.clear();
+    bool has_shapes = false;
+    do {
+      const std::size_t start = in_.offset();
+      const bool shaped = in_.TakeName().empty() || in_.Next() == '[' || in_.Peek() == '(';
+      in_.Seek(start);
+      if (shaped) in_.AppendShape(text_);
+      has_shapes = has_shapes || shaped;
+      text_ += ',';
+      ReadOperand();
+    } while (in_.Accept(','));
+    in_.Expect(')');
+    text_.pop_back();
+    return has_shapes ? terms_.Add(TermKind::kOpaque, text_) : kNoTerm;
+  }
+
+  void ReadOperand() {
+    const std::size_t start = (in_.Next(), in_.offset());
+    const TermId name = ReadName("an operand");
+    const std::string_view written = in_.Since(start);
+    if (in_.Next() == '\0') in_.FailExpecting("')'");
+    if (name >= instructions_.size() || instructions_[name].computation != computation_ ||
+        computation_ == 0) {
+      in_.Fail(start, "undefined value " + Quoted(written));
+    }
+    graph_.references.push_back(instructions_[name].value);
+  }
+
+  void AddEntry(std::string_view key, TermId value) {
+    entries_.push_back({terms_.AddView(TermKind::kString, key), value});
+  }
+
+  TermId FinishDictionary(std::span<Terms::Entry> entries, std::size_t offset) {
+    if (const std::size_t repeat = Terms::FindRepeatedKey(entries); repeat < entries.size()) {
+      in_.Fail(offset, DescribeDuplicateKey(terms_, entries, repeat));
+    }
+    return entries.empty() ? kNoTerm : terms_.AddDictionary(entries);
+  }
+
+  void ReadAttributes(NodeId id) {
+    const bool in_instruction = graph_.nodes[id].value_count == 1;
+    while (in_.Accept(',')) {
+      const std::string_view key = in_.TakeName();
+      if (key.empty()) in_.FailExpecting("an attribute");
+      in_.Expect('=');
+      if (key == "metadata" && in_.Next() == '{') {
+        ReadMetadata(graph_.nodes[id]);
+      } else {
+        AddEntry(key, ReadValue(key, in_instruction));
+      }
+    }
+    graph_.nodes[id].attributes = FinishDictionary(entries_, graph_.nodes[id].offset);
+    entries_.clear();
+  }
+
+  TermId ReadComputationName() {
+    return terms_.AddView(TermKind::kSymbol, terms_.text(ReadName("a computation's name")));
+  }
+
+  TermId ReadValue(std::string_view key, bool in_instruction) {
+    const char first = in_.Next();
+    if (first == '"') return in_.TakeString(terms_);
+    if (first != '{' && IsOneOf(key, kComputationKeys)) return ReadComputationName();
+    if (first == '{' && key == "backend_config") {
+      return terms_.AddView(TermKind::kOpaque, in_.TakeVerbatim());
+    }
+    if (first == '{' && key == "frontend_attributes") return ReadFrontendAttributes();
+    if (in_instruction && key == "control-predecessors") {
+      std::size_t count = 0;  // they follow the operands
+      for (in_.Expect('{'); !in_.Accept('}'); in_.Accept(','), ++count) ReadOperand();
+      return terms_.Add(TermKind::kLiteral, std::to_string(count));
+    }
+    if (IsOneOf(key, kComputationListKeys)) {
+      std::vector<TermId> names;
+      for (in_.Expect('{'); !in_.Accept('}'); in_.Accept(',')) {
+        names.push_back(ReadComputationName());
+      }
+      return terms_.AddList(names);
+    }
+    text_.clear();
+    for (;;) {
+      in_.AppendToken(text_);
+      const std::size_t end = in_.offset();
+      const char next = in_.Next();
+      if (next == ',' || next == '}' || in_.AtEnd()) break;
+      const bool spaced = in_.offset() > end;
+      if ((spaced || text_.back() == '}') && (IsLetter(next) || next == '_' || next == '%') &&
+          (!in_instruction || in_.AtInstruction())) {
+        break;
+      }
+      if (spaced && IsNameCharacter(next) && IsNameCharacter(text_.back())) text_ += ' ';
+    }
+    return terms_.Add(TermKind::kOpaque, text_);
+  }
+
+  // XLA takes a value in braces for a string, spacing and all.
+  TermId ReadFrontendAttributes() {
+    const std::size_t start = in_.offset();
+    std::vector<Terms::Entry> entries;
+    for (in_.Expect('{'); !in_.Accept('}'); in_.Accept(',')) {
+      const TermId key = ReadName("a key");
+      in_.Expect('=');
+      if (in_.Next() != '"' && in_.Peek() != '{') in_.FailExpecting("a string");
+      entries.push_back({key, in_.Peek() == '"'
+                                  ? in_.TakeString(terms_)
+                                  : terms_.AddView(TermKind::kString, in_.TakeVerbatim())});
+    }
+    return entries.empty() ? terms_.AddDictionary({}) : FinishDictionary(entries, start);
+  }
+
+  void ReadMetadata(Node& node) {
+    Fields labels;
+    ReadFields([&](std::string_view key, std::string_view value) {
+      if (!IsOneOf(key, kMetadataLabels)) {
+        entries_.push_back({terms_.Add(TermKind::kString, "metadata " + std::string(key)),
+                            terms_.Add(TermKind::kOpaque, scratch_)});
+      } else if (graph_.wants_locations) {
+        labels[key] = value;
+      }
+    });
+    if (labels.empty()) return;
+    std::string_view file = labels["source_file"];
+    std::string_view line = labels["source_line"];
+    if (file.size() >= 2) {
+      file = file.substr(1, file.size() - 2);
+    } else {
+      Fields& frame = debug_tables_[{"StackFrames", labels["stack_frame_id"]}];
+      Fields& place = debug_tables_[{"FileLocations", frame["file_location_id"]}];
+      file = debug_tables_[{"FileNames", place["file_name_id"]}]["name"];
+      line = place["line"];
+    }
+    if (file.empty()) return;
+    node.location =
+        terms_.Add(TermKind::kString, Printable(file, kMaxInlineBytes) + ":" + Printable(line));
+  }
+
+  Graph& graph_;
+  Terms& terms_;
+  HloCursor in_;
+  NodeId computation_ = 0;
+  std::uint32_t next_value_ = 0;
+  std::vector<Instruction> instructions_;  // by name
+  std::vector<Terms::Entry> entries_;
+  std::string text_;
+  std::string scratch_;
+  std::map<std::pair<std::string_view, std::string_view>, Fields> debug_tables_;
+};
+
+}  // namespace
+
+void ReadHlo(Graph& graph) {
+  graph.form = Form::kHlo;
+  HloReader(graph).ReadModule();
+}
+
+}  // namespace isocache::normalize

@@ -1,0 +1,196 @@
+// The parts of MLIR text that are defined in one place and used in another: aliases, locations
+// and resources.
+#include "normalize/readers/mlir_reader.h"
+
+namespace isocache::normalize {
+
+MlirReader::Alias& MlirReader::FindAlias(Name name) {
+  const TermId id = alias_names_.AddView(TermKind::kString, name.text);
+  if (id == aliases_.size()) aliases_.push_back({.offset = name.offset});
+  return aliases_[id];
+}
+
+bool MlirReader::AtAliasDefinition() {
+  if (!IsNameCharacter(in_.Peek(1))) return false;
+  const std::size_t start = in_.offset();
+  ReadName();
+  const bool found = in_.Next() == '=';
+  in_.Seek(start);
+  return found;
+}
+
+void MlirReader::DefineAlias() {
+  const Name name = ReadName();
+  in_.Expect('=');
+  in_.Next();
+  Alias& alias = FindAlias(name);
+  if (alias.state != Alias::State::kUndefined) {
+    in_.Fail(name.offset, "duplicate alias " + Quoted(name.text));
+  }
+  alias.offset = in_.offset();
+  if (in_.TakeWord() == "loc" && in_.Next() == '(') {
+    // Read in full only if it turns out to be some attribute's value.
+    alias.state = Alias::State::kLocation;
+    SkipLocation();
+  } else {
+    in_.Seek(alias.offset);
+    ReadAliasValue(name, {.in_attribute = true});
+  }
+}
+
+void MlirReader::ReadAliasValue(Name name, Context context) {
+  // Each use copies the value's outermost tokens, so a long value is kept as one child.
+  constexpr std::size_t kMaxCopiedText = 256;
+  const bool is_location = FindAlias(name).state == Alias::State::kLocation;
+  FindAlias(name).state = Alias::State::kExpanding;
+  text_ += '=';
+  const Start start = Begin();
+  if (is_location) {
+    AppendWord(in_.TakeWord());
+    in_.Next();
+    ReadGroup(context);
+  } else {
+    ReadTokens(context);
+  }
+  if (text_.size() - start.text > kMaxCopiedText) AppendChild(Fold(start));
+  const TermId value = terms_.Add(TermKind::kSyntax, std::string_view(text_).substr(start.text),
+                                  std::span(children_).subspan(start.children));
+  text_.resize(start.text - 1);
+  children_.resize(start.children);
+  if (terms_.depth(value) > kMaxNesting) in_.Fail(name.offset, DescribeNestingLimit());
+  Alias& alias = FindAlias(name);
+  alias.state = Alias::State::kDefined;
+  alias.text = terms_.text(value);
+  alias.children = terms_.children(value);
+}
+
+void MlirReader::AppendAlias(Name name) {
+  if (FindAlias(name).state == Alias::State::kLocation) {
+    const std::size_t resume = in_.offset();
+    in_.Seek(FindAlias(name).offset);
+    ReadAliasValue(name, {});
+    in_.Seek(resume);
+  }
+  const Alias& alias = FindAlias(name);
+  if (alias.state != Alias::State::kDefined) {
+    in_.Fail(name.offset, "undefined alias " + Quoted(name.text));
+  }
+  if (IsWordCharacter(alias.text[0])) {
+    AppendWord(alias.text);
+  } else {
+    text_ += alias.text;
+  }
+  children_.insert(children_.end(), alias.children.begin(), alias.children.end());
+}
+
+// After the word "loc". It is a location only at the end of an operation or of an argument;
+// anywhere else it is an attribute, and counts.
+bool MlirReader::DropLocation(Context context) {
+  const bool ends_argument = context.in_arguments && operation_->after_argument;
+  if ((context.closer != 0 && !ends_argument) || in_.Next() != '(') return false;
+  if (text_.ends_with('=') || text_.ends_with(',') || text_.ends_with(':')) return false;
+  const std::size_t start = in_.offset();
+  SkipLocation();
+  const char next = in_.Next();
+  const std::size_t end = in_.offset();
+  const bool is_location = ends_argument           ? next == ',' || next == ')'
+                           : IsWordCharacter(next) ? IsOperationName(in_.TakeWord())
+                                                   : AtNextOperation('\0');
+  in_.Seek(is_location ? end : start);
+  if (is_location && !ends_argument && graph_.wants_locations) {
+    locations_.emplace_back(operation_->node, start);
+  }
+  return is_location;
+}
+
+// From a parenthesis to past its partner, noting the aliases in between.
+void MlirReader::SkipLocation() {
+  std::size_t depth = 0;
+  do {
+    const char c = in_.Next();
+    if (c == '"') {
+      in_.TakeQuoted();
+    } else if (c == '#' && IsNameCharacter(in_.Peek(1))) {
+      const Name name = ReadName();
+      if (in_.Peek() != '<' && name.text.find('.') == std::string_view::npos &&
+          !IsDigit(name.text[1])) {
+        FindAlias(name);
+      }
+    } else {
+      if (in_.AtEnd()) in_.FailExpecting("')'");
+      if (c == '(') in_.CheckDepth(++depth);
+      if (c == ')') --depth;
+      in_.Advance();
+    }
+  } while (depth > 0);
+}
+
+// The first "file":line in the location at this offset, which is the innermost frame.
+TermId MlirReader::FindPlace(std::size_t offset, int depth) {
+  in_.Seek(offset);
+  if (depth > kMaxNesting || (in_.TakeWord(), in_.Next()) != '(') return kNoTerm;
+  std::size_t open = 0;
+  do {
+    const char c = in_.Next();
+    if (c == '"') {
+      const std::string_view file = in_.TakeQuoted();
+      if (in_.Accept(':') && IsDigit(in_.Next())) {
+        return terms_.Add(TermKind::kString,
+                          std::string(file) + ":" + std::string(in_.TakeWhile(IsDigit)));
+      }
+    } else if (c == '#' && IsNameCharacter(in_.Peek(1))) {
+      const TermId id = alias_names_.Find(TermKind::kString, ReadName().text);
+      if (id != kNoTerm && !std::exchange(aliases_[id].place_sought, true)) {
+        const std::size_t resume = in_.offset();
+        aliases_[id].place = FindPlace(aliases_[id].offset, depth + 1);
+        in_.Seek(resume);
+      }
+      if (aliases_[id].place != kNoTerm) return aliases_[id].place;
+    } else {
+      if (in_.AtEnd()) break;
+      if (c == '(') ++open;
+      if (c == ')') --open;
+      in_.Advance();
+    }
+  } while (open > 0);
+  return kNoTerm;
+}
+
+// "key: value, ..." up to and past the closer, as in the section {-# ... #-}.
+TermId MlirReader::ReadResources(char closer) {
+  const TextCursor::Nested nested(in_);
+  const std::size_t start = in_.offset();
+  std::vector<Terms::Entry> entries;
+  while (!in_.Accept(closer)) {
+    if (!entries.empty()) in_.Expect(',');
+    const TermId key = ReadKey();
+    in_.Expect(':');
+    in_.Next();
+    const bool is_blob = in_.Rest().starts_with("\"0x");
+    entries.push_back({key, is_blob           ? ReadString(TermKind::kData)
+                            : in_.Accept('{') ? ReadResources('}')
+                                              : ReadKey()});
+  }
+  if (const std::size_t repeat = Terms::FindRepeatedKey(entries); repeat < entries.size()) {
+    in_.Fail(start, DescribeDuplicateKey(terms_, entries, repeat));
+  }
+  return terms_.AddDictionary(entries);
+}
+
+void MlirReader::CheckReferences() {
+  for (TermId id = 1; id < aliases_.size(); ++id) {
+    if (aliases_[id].state == Alias::State::kUndefined) {
+      in_.Fail(aliases_[id].offset, "undefined alias " + Quoted(alias_names_.text(id)) +
+                                        "; the program may be truncated");
+    }
+  }
+  const TermId blobs = terms_.Lookup(terms_.Lookup(graph_.data, "dialect_resources"), "builtin");
+  for (const auto& [name, offset] : resource_uses_) {
+    if (terms_.Lookup(blobs, terms_.text(name)) == kNoTerm) {
+      in_.Fail(offset, "the data of resource " + Quoted(terms_.text(name)) + " is missing",
+               Refusal::Kind::kUncacheable);
+    }
+  }
+}
+
+}  // namespace isocache::normalize

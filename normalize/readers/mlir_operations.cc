@@ -1,0 +1,381 @@
+// MLIR text at the level of operations, regions and blocks.
+#include <algorithm>
+#include <charconv>
+
+#include "normalize/readers/mlir_reader.h"
+#include "normalize/readers/readers.h"
+
+namespace isocache::normalize {
+namespace {
+
+// In these dialects, "%name:" and "%name =" inside parentheses always define an argument.
+bool HasKnownArguments(std::string_view operation) {
+  static constexpr std::string_view kDialects[] = {"stablehlo", "func", "sdy",
+                                                   "chlo",      "mhlo", "builtin"};
+  return IsOneOf(operation.substr(0, operation.find('.')), kDialects);
+}
+
+bool SyntaxNamesAxes(std::string_view operation) {
+  static constexpr std::string_view kOperations[] = {"mesh",
+                                                     "all_gather",
+                                                     "all_reduce",
+                                                     "all_slice",
+                                                     "all_to_all",
+                                                     "collective_permute",
+                                                     "data_flow_edge",
+                                                     "manual_computation",
+                                                     "named_computation",
+                                                     "reduce_scatter",
+                                                     "replicated_to_unreduced",
+                                                     "reshard",
+                                                     "sharded_to_unreduced",
+                                                     "sharding_constraint"};
+  return operation.starts_with("sdy.") && IsOneOf(operation.substr(4), kOperations);
+}
+
+}  // namespace
+
+void ReadMlirText(Graph& graph) {
+  graph.form = Form::kMlirText;
+  MlirReader(graph, graph.source).ReadProgram();
+}
+
+void MlirReader::ReadProgram() {
+  const NodeId block = graph_.Open(NodeKind::kBlock, 0, 0);
+  Region region{.top_level = true};
+  for (in_.Next(); !in_.AtEnd(); in_.Next()) {
+    if (in_.Peek() == '#' || in_.Peek() == '!') {
+      DefineAlias();
+    } else if (in_.Rest().starts_with("{-#") && graph_.data == kNoTerm) {
+      in_.Advance(3);
+      graph_.data = ReadResources('#');
+      in_.Expect('-');
+      in_.Expect('}');
+    } else {
+      ReadOperation(region);
+    }
+  }
+  graph_.Close(block);
+  if (std::ranges::find(graph_.nodes, NodeKind::kRegion, &Node::kind) == graph_.nodes.end()) {
+    in_.FailExpecting("a module or a function");
+  }
+  scopes_.ResolveBlocks(region.labels);
+  scopes_.Finish(graph_);
+  CheckReferences();
+  for (const auto& [node, offset] : locations_) graph_.nodes[node].location = FindPlace(offset, 0);
+}
+
+void MlirReader::ReadOperation(Region& region) {
+  const NodeId node = graph_.Open(NodeKind::kOperation, scopes_.next_value(), in_.offset());
+  const std::size_t first_result = results_.size();
+  if (in_.Peek() == '%') {
+    do {
+      if (in_.Next() != '%') in_.FailExpecting("a result's name");
+      const Name name = ReadName();
+      const std::uint32_t count = in_.Next() == ':' ? ReadResultNumber(':') : 1;
+      if (count == 0) in_.Fail(name.offset, Quoted(name.text) + " names no results");
+      scopes_.NewValues(count);
+      graph_.nodes[node].value_count += count;
+      results_.emplace_back(name, count);
+    } while (in_.Accept(','));
+    in_.Expect('=');
+  }
+
+  const bool generic = in_.Next() == '"';
+  const std::size_t name_offset = in_.offset();
+  std::string_view name = generic ? terms_.text(ReadString(TermKind::kString)) : in_.TakeWord();
+  if (!generic) {
+    if (name == "module") name = "builtin.module";
+    if (name == "return" && region.in_function) name = "func.return";
+    if (name == "call" && region.in_function) name = "func.call";
+  }
+  if (name.empty() || IsDigit(name[0]) ||
+      (region.top_level && name.find('.') == std::string_view::npos)) {
+    in_.Seek(name_offset);
+    in_.FailExpecting(node == 1          ? "a program in MLIR, HLO or JSON"
+                      : region.top_level ? "an operation"
+                                         : "an operation or '}'");
+  }
+  graph_.nodes[node].name = terms_.AddView(TermKind::kSyntax, name);
+
+  Operation operation{.node = node,
+                      .region = &region,
+                      .scope = scopes_.Now(),
+                      .known = HasKnownArguments(name),
+                      .is_function = name == "func.func",
+                      .is_module = name == "builtin.module"};
+  Operation* const outer = std::exchange(operation_, &operation);
+  const std::size_t first_operand = operands_.size();
+  const std::size_t first_successor = successors_.size();
+  const std::size_t first_guess = guesses_.size();
+  if (generic) {
+    ReadGenericSyntax(node);
+  } else {
+    ReadCustomSyntax(node);
+  }
+  for (; guesses_.size() > first_guess; guesses_.pop_back()) {
+    if (!operation.has_region) scopes_.Require(guesses_.back());
+  }
+  CommitReferences(node, first_operand, first_successor);
+  graph_.Close(node);
+  operation_ = outer;
+  scopes_.Leave(operation.scope);
+
+  std::uint32_t value = graph_.nodes[node].first_value;
+  for (const auto& [result, count] : std::span(results_).subspan(first_result)) {
+    scopes_.Define(result, value, count, region.scope);
+    value += count;
+  }
+  results_.resize(first_result);
+}
+
+void MlirReader::CommitReferences(NodeId node, std::size_t first_operand,
+                                  std::size_t first_successor) {
+  graph_.nodes[node].operands = graph_.Store(std::span(operands_).subspan(first_operand));
+  graph_.nodes[node].successors = graph_.Store(std::span(successors_).subspan(first_successor));
+  operands_.resize(first_operand);
+  successors_.resize(first_successor);
+}
+
+void MlirReader::ReadGenericSyntax(NodeId node) {
+  in_.Expect('(');
+  if (!in_.Accept(')')) {
+    do {
+      if (in_.Next() != '%') in_.FailExpecting("an operand");
+      const Name name = ReadName();
+      operands_.push_back(scopes_.Use(name, in_.Next() == '#' ? ReadResultNumber('#') : 0));
+    } while (in_.Accept(','));
+    in_.Expect(')');
+  }
+  if (in_.Accept('[')) {
+    do {
+      if (in_.Next() != '^') in_.FailExpecting("a block's name");
+      successors_.push_back(scopes_.UseBlock(operation_->region->labels, ReadName()));
+    } while (in_.Accept(','));
+    in_.Expect(']');
+  }
+  if (in_.Accept('<')) {
+    const Start start = Begin();
+    ReadTokens({.closer = '>', .in_attribute = true});
+    in_.Advance();
+    // The wrapper tells other properties from a custom syntax with the same tokens.
+    const TermId properties = Fold(start);
+    graph_.nodes[node].properties = terms_.kind(properties) == TermKind::kDictionary
+                                        ? properties
+                                        : terms_.AddList({&properties, 1});
+  }
+  if (in_.Accept('(')) {
+    do {
+      ReadRegion();
+    } while (in_.Accept(','));
+    in_.Expect(')');
+  }
+  if (in_.Next() == '{') {
+    const TermId attributes = ReadDictionary({});
+    if (!terms_.children(attributes).empty()) graph_.nodes[node].attributes = attributes;
+  }
+  in_.Expect(':');
+  if (in_.Next() != '(' && in_.Peek() != '!') in_.FailExpecting("the operation's type");
+  const bool aliased = in_.Peek() == '!';
+  const Start start = Begin();
+  ReadTokens({.in_operation = true});
+  const std::string_view type = std::string_view(text_).substr(start.text);
+  if (!aliased && (type.find("->") == std::string_view::npos || type.ends_with("->"))) {
+    in_.FailExpecting("the operation's result types");
+  }
+  const TermId folded = Fold(start);
+  graph_.nodes[node].type = folded;
+}
+
+void MlirReader::ReadCustomSyntax(NodeId node) {
+  const std::string_view name = terms_.text(graph_.nodes[node].name);
+  text_ += ' ';  // keeps the first word apart from the text before it
+  const Start start = Begin();
+  if (name == "sdy.named_computation" && in_.Next() == '<') ReadGroup({});  // not an axis
+  ReadTokens({.in_operation = true, .names_axes = SyntaxNamesAxes(name)});
+  if (operation_->is_module && !operation_->has_region) in_.FailExpecting("the module's body");
+  if (operation_->is_function) {
+    // MLIR puts one result in parentheses only if it has attributes, which may now be gone.
+    const std::size_t open = text_.find("->(", start.text);
+    const std::size_t close = text_.find_first_of("(),", open + 3);
+    if (open != std::string::npos && close != std::string::npos && close > open + 3 &&
+        text_[close] == ')' && (close + 1 == text_.size() || text_[close + 1] == kRegionHole)) {
+      text_.erase(close, 1).erase(open + 2, 1);
+    }
+  }
+  // Never folded to its only child, so that a custom syntax is always a kSyntax term.
+  graph_.nodes[node].properties =
+      terms_.Add(TermKind::kSyntax, std::string_view(text_).substr(start.text),
+                 std::span(children_).subspan(start.children));
+  text_.resize(start.text - 1);
+  children_.resize(start.children);
+}
+
+void MlirReader::ReadRegion() {
+  const TextCursor::Nested nested(in_);
+  in_.Expect('{');
+  operation_->has_region = true;
+  Region region{.scope = scopes_.Now(), .in_function = operation_->is_function};
+  const bool was_top_level = std::exchange(at_top_level_, false);
+  const NodeId node = graph_.Open(NodeKind::kRegion, scopes_.next_value(), in_.offset());
+  NodeId block = 0;
+  std::uint32_t block_count = 0;
+  if (const char first = in_.Next(); first != '^' && (first != '}' || operation_->is_module)) {
+    block = graph_.Open(NodeKind::kBlock, scopes_.next_value(), in_.offset());
+    ++block_count;
+  }
+  for (char c = in_.Next(); c != '}'; c = in_.Next()) {
+    if (c == '^') {
+      if (block != 0) graph_.Close(block);
+      block = ReadBlockLabel(region, block_count++);
+    } else {
+      ReadOperation(region);
+    }
+  }
+  in_.Advance();
+  if (block != 0) graph_.Close(block);
+  graph_.Close(node);
+  scopes_.ResolveBlocks(region.labels);
+  scopes_.Leave(region.scope);
+  at_top_level_ = was_top_level;
+}
+
+NodeId MlirReader::ReadBlockLabel(Region& region, std::uint32_t index) {
+  const NodeId node = graph_.Open(NodeKind::kBlock, scopes_.next_value(), in_.offset());
+  scopes_.DefineBlock(region.labels, ReadName(), index);
+  if (in_.Next() == '(') {
+    Operation label{.node = node, .region = &region, .scope = region.scope, .known = true};
+    Operation* const outer = std::exchange(operation_, &label);
+    const std::size_t first_operand = operands_.size();
+    const std::size_t first_successor = successors_.size();
+    const Start start = Begin();
+    ReadGroup({.in_operation = true});
+    const TermId arguments = Fold(start);
+    graph_.nodes[node].properties = arguments;
+    CommitReferences(node, first_operand, first_successor);
+    operation_ = outer;
+  }
+  in_.Expect(':');
+  return node;
+}
+
+void MlirReader::ReadValue(Context context) {
+  const char previous = text_.empty() ? '\0' : text_.back();
+  const Name name = ReadName();
+  const char next = in_.Next();
+  const bool numbered = next == '#' && IsDigit(in_.Peek(1));
+  if (operation_->known && context.in_arguments && (next == ':' || next == '=')) {
+    operands_.push_back(scopes_.NewValues(1));
+    scopes_.Define(name, operands_.back(), 1, operation_->scope);
+  } else if (!operation_->known && !numbered && previous != '=' &&
+             (context.closer == ')' || next == '=') && !scopes_.IsVisible(name)) {
+    guesses_.push_back(scopes_.Guess(name));
+    operands_.push_back(guesses_.back());
+  } else {
+    operands_.push_back(scopes_.Use(name, numbered ? ReadResultNumber('#') : 0));
+    text_ += kOperandHole;
+    return;
+  }
+  text_ += kBinderHole;
+  operation_->after_argument = next == ':';
+}
+
+// The 2 of "%0:2" or "%0#2".
+std::uint32_t MlirReader::ReadResultNumber(char mark) {
+  in_.Expect(mark);
+  in_.Next();
+  const std::string_view rest = in_.Rest();
+  std::uint32_t number = 0;
+  const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), number);
+  if (error != std::errc()) in_.FailExpecting("a result number");
+  in_.Advance(end - rest.data());
+  return number;
+}
+
+// At a sigil: % ^ # or !.
+MlirReader::Name MlirReader::ReadName() {
+  const std::size_t start = in_.offset();
+  in_.Advance();
+  const std::string_view name = IsDigit(in_.Peek())
+                                    ? in_.TakeWhile([](char c) { return IsDigit(c); })
+                                    : in_.TakeWhile([](char c) { return IsNameCharacter(c); });
+  if (name.empty()) in_.FailExpecting("a name");
+  return {in_.Since(start), start};
+}
+
+// The At functions look ahead and leave the cursor where it was.
+
+// "%a, %b:2 = name", but not a loop's "%i = %first" or "%i = max ...".
+bool MlirReader::AtResultList() {
+  const std::size_t start = in_.offset();
+  bool found = false;
+  while (in_.Next() == '%') {
+    ReadName();
+    if (in_.Accept(':') && (in_.Next(), in_.TakeWhile(IsDigit).empty())) break;
+    if (in_.Accept(',')) continue;
+    if (in_.Accept('=')) {
+      const char first = in_.Next();
+      const std::string_view word = IsLetter(first) || first == '_' ? in_.TakeWord() : "";
+      found =
+          first == '"' || (!word.empty() && word != "min" && word != "max" && word != "affine_map");
+    }
+    break;
+  }
+  in_.Seek(start);
+  return found;
+}
+
+// "^next(%a: i32):", but not the successor in "cf.br ^next(%a : i32)".
+bool MlirReader::AtBlockLabel() {
+  const std::size_t start = in_.offset();
+  ReadName();
+  if (in_.Next() == '(') SkipLocation();
+  const bool found = in_.Accept(':') && in_.Next() != '(' && in_.Peek() != '!';
+  in_.Seek(start);
+  return found;
+}
+
+bool MlirReader::AtGenericOperation() {
+  const std::size_t start = in_.offset();
+  const bool found = in_.TakeQuoted().find('.') != std::string_view::npos && in_.Next() == '(';
+  in_.Seek(start);
+  return found;
+}
+
+// For anything but a word. `previous` ends the tokens read so far.
+bool MlirReader::AtNextOperation(char previous) {
+  switch (in_.Peek()) {
+    case '\0':
+      return in_.AtEnd();
+    case '}':
+      return true;
+    case '%':
+      return previous != ',' && AtResultList();
+    case '^':
+      return AtBlockLabel();
+    case '"':
+      return AtGenericOperation();
+    case '#':
+    case '!':
+      return at_top_level_ && AtAliasDefinition();
+    case '{':
+      return in_.Rest().starts_with("{-#");
+    default:
+      return false;
+  }
+}
+
+// A wrong answer here moves tokens from one operation to its neighbour, and loses none.
+bool MlirReader::IsOperationName(std::string_view word) const {
+  if (!IsLetter(word[0]) && word[0] != '_') return false;
+  const char previous = text_.empty() ? '\0' : text_.back();
+  if (previous == ':' || previous == ',' || previous == '=') return false;
+  if (previous == kRegionHole && (operation_->is_function || operation_->is_module)) {
+    return word != "loc";
+  }
+  if (std::ranges::find(word, '.') != word.end()) return !text_.ends_with("applies");
+  return word == "return" || word == "call" || word == "module" || word == "yield" ||
+         word == "call_indirect";
+}
+
+}  // namespace isocache::normalize

@@ -1,0 +1,134 @@
+// The reader of MLIR text. It knows no operation's grammar: a custom syntax is kept token for
+// token, with only its values, blocks, regions, dictionaries, aliases and locations picked out.
+// Line ends mean nothing to it, as they mean nothing to MLIR.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "normalize/graph/graph.h"
+#include "normalize/readers/mlir_scopes.h"
+#include "normalize/readers/text_cursor.h"
+
+namespace isocache::normalize {
+
+class MlirReader {
+ public:
+  MlirReader(Graph& graph, std::string_view text)
+      : graph_(graph), terms_(graph.terms), in_(text, TextCursor::Comments::kLine), scopes_(in_) {}
+
+  void ReadProgram();
+  TermId ReadAttribute();
+
+ private:
+  using Name = MlirScopes::Name;
+
+  // Where a run of tokens stands.
+  struct Context {
+    char closer = 0;  // 0: the run ends where the next operation begins
+    bool ends_at_comma = false;
+    bool in_operation = false;  // values, successors and regions may appear
+    bool in_attribute = false;  // a brace is sure to open a dictionary
+    bool in_arguments = false;  // directly inside one of the operation's own parentheses
+    bool names_axes = false;    // strings are mesh axes and symbols are meshes
+    bool opaque = false;        // inside an attribute or type of an unknown dialect
+  };
+  // A point in the two stacks below.
+  struct Start {
+    std::size_t text;
+    std::size_t children;
+  };
+  struct Region {
+    MlirScopes::Mark scope;
+    MlirScopes::Labels labels;
+    bool in_function = false;
+    bool top_level = false;
+  };
+  struct Operation {
+    NodeId node;
+    Region* region;
+    MlirScopes::Mark scope;  // where its region arguments are defined
+    bool known = false;      // of a dialect whose argument lists are understood
+    bool is_function = false;
+    bool is_module = false;
+    bool has_region = false;
+    bool after_argument = false;  // so a location may follow
+  };
+  struct Alias {
+    enum class State { kUndefined, kLocation, kExpanding, kDefined } state = State::kUndefined;
+    std::size_t offset = 0;  // of its first use while undefined, and then of its value
+    std::string_view text;
+    std::span<const TermId> children;
+    TermId place = kNoTerm;  // a location's file and line
+    bool place_sought = false;
+  };
+
+  // mlir_operations.cc
+  void ReadOperation(Region& region);
+  void ReadGenericSyntax(NodeId node);
+  void ReadCustomSyntax(NodeId node);
+  void ReadRegion();
+  NodeId ReadBlockLabel(Region& region, std::uint32_t index);
+  void CommitReferences(NodeId node, std::size_t first_operand, std::size_t first_successor);
+  void ReadValue(Context context);
+  std::uint32_t ReadResultNumber(char mark);
+  Name ReadName();
+  bool AtResultList();
+  bool AtBlockLabel();
+  bool AtGenericOperation();
+  bool AtNextOperation(char previous);
+  bool IsOperationName(std::string_view word) const;
+
+  // mlir_syntax.cc
+  Start Begin() const { return {text_.size(), children_.size()}; }
+  TermId Fold(Start start, TermKind kind = TermKind::kSyntax);
+  void AppendChild(TermId child);
+  void AppendWord(std::string_view word);
+  void ReadTokens(Context context);
+  void ReadWord(std::string_view word, Context context);
+  void ReadPunctuation(char c, Context context);
+  void ReadGroup(Context context);
+  void ReadBrace(Context context);
+  TermId ReadDictionary(Context context);
+  void ReadDialectItem(Name name, Context context);
+  void ReadConstant(std::string_view word);
+  TermId ReadString(TermKind kind);
+  TermId ReadKey();
+
+  // mlir_aliases.cc
+  Alias& FindAlias(Name name);
+  bool AtAliasDefinition();
+  void DefineAlias();
+  void ReadAliasValue(Name name, Context context);
+  void AppendAlias(Name name);
+  bool DropLocation(Context context);
+  void SkipLocation();
+  TermId FindPlace(std::size_t offset, int depth);
+  TermId ReadResources(char closer);
+  void CheckReferences();
+
+  Graph& graph_;
+  Terms& terms_;
+  TextCursor in_;
+  MlirScopes scopes_;
+  Operation* operation_ = nullptr;
+  bool at_top_level_ = true;
+
+  // Stacks that hold the parts of whatever is still being read.
+  std::string text_;
+  std::vector<TermId> children_;
+  std::vector<Terms::Entry> entries_;
+  std::vector<std::uint32_t> operands_;
+  std::vector<std::uint32_t> successors_;
+  std::vector<std::uint32_t> guesses_;
+  std::vector<std::pair<Name, std::uint32_t>> results_;
+
+  Terms alias_names_;
+  std::vector<Alias> aliases_{1};  // by name
+  std::vector<std::pair<NodeId, std::size_t>> locations_;
+  std::vector<std::pair<TermId, std::size_t>> resource_uses_;
+};
+
+}  // namespace isocache::normalize

@@ -1,0 +1,111 @@
+#include "normalize/readers/mlir_scopes.h"
+
+namespace isocache::normalize {
+
+TermId MlirScopes::Intern(Name name) {
+  const TermId id = names_.AddView(TermKind::kString, name.text);
+  if (id == slots_.size()) slots_.emplace_back();
+  return id;
+}
+
+void MlirScopes::Leave(Mark mark) {
+  for (; definitions_.size() > mark.definitions; definitions_.pop_back()) {
+    slots_[definitions_.back().name].binding = definitions_.back().hidden;
+  }
+}
+
+std::uint32_t MlirScopes::NewValues(std::size_t count) {
+  if (count >= kStandIn - next_value_) {
+    in_.Fail(in_.offset(), "the program defines more than the limit of 2147483647 values");
+  }
+  next_value_ += count;
+  return next_value_ - count;
+}
+
+void MlirScopes::Define(Name name, std::uint32_t first, std::uint32_t count, Mark scope) {
+  const TermId id = Intern(name);
+  Slot& slot = slots_[id];
+  if (slot.binding.count > 0 && !slot.binding.guessed) {
+    std::string earlier = PlaceInText(in_.Since(0), slot.binding.offset);
+    earlier.resize(earlier.size() - 2);
+    in_.Fail(name.offset,
+             "duplicate value " + Quoted(name.text) + " (first defined at " + earlier + ")");
+  }
+  definitions_.push_back({id, slot.binding});
+  slot.binding = {first, count, static_cast<std::uint32_t>(name.offset)};
+  while (slot.last_forward != kUnknown && slot.last_forward >= scope.forwards) {
+    Forward& use = forwards_[slot.last_forward];
+    use.value = Select(slot.binding, use.name, use.index);
+    slot.last_forward = use.previous;
+  }
+}
+
+std::uint32_t MlirScopes::Select(const Binding& binding, Name name, std::uint32_t index) const {
+  if (index >= binding.count) {
+    in_.Fail(name.offset, "undefined value " +
+                              Quoted(std::string(name.text) + "#" + std::to_string(index)) +
+                              ": that name has " + std::to_string(binding.count) + " result(s)");
+  }
+  return binding.first + index;
+}
+
+std::uint32_t MlirScopes::Await(TermId id, Name name, std::uint32_t index) {
+  forwards_.push_back({name, index, slots_[id].last_forward});
+  slots_[id].last_forward = forwards_.size() - 1;
+  return kStandIn | slots_[id].last_forward;
+}
+
+std::uint32_t MlirScopes::Use(Name name, std::uint32_t index) {
+  const TermId id = Intern(name);
+  const Binding& binding = slots_[id].binding;
+  return binding.count > 0 ? Select(binding, name, index) : Await(id, name, index);
+}
+
+bool MlirScopes::IsVisible(Name name) { return slots_[Intern(name)].binding.count > 0; }
+
+std::uint32_t MlirScopes::Guess(Name name) {
+  const TermId id = Intern(name);
+  const std::uint32_t operand = Await(id, name, 0);
+  forwards_.back().value = NewValues(1);
+  definitions_.push_back({id, slots_[id].binding});
+  slots_[id].binding = {forwards_.back().value, 1, static_cast<std::uint32_t>(name.offset), true};
+  return operand;
+}
+
+void MlirScopes::Require(std::uint32_t guessed_operand) {
+  forwards_[guessed_operand & ~kStandIn].value = kUnknown;
+}
+
+void MlirScopes::DefineBlock(Labels& labels, Name name, std::uint32_t index) const {
+  if (!labels.blocks.emplace(name.text, index).second) {
+    in_.Fail(name.offset, "duplicate block " + Quoted(name.text));
+  }
+}
+
+std::uint32_t MlirScopes::UseBlock(Labels& labels, Name name) {
+  labels.uses.push_back(forwards_.size());
+  forwards_.push_back({name, 0, kUnknown});
+  return kStandIn | labels.uses.back();
+}
+
+void MlirScopes::ResolveBlocks(const Labels& labels) {
+  for (const std::uint32_t use : labels.uses) {
+    const Name name = forwards_[use].name;
+    const auto found = labels.blocks.find(name.text);
+    if (found == labels.blocks.end()) in_.Fail(name.offset, "undefined block " + Quoted(name.text));
+    forwards_[use].value = found->second;
+  }
+}
+
+void MlirScopes::Finish(Graph& graph) const {
+  if (forwards_.empty()) return;
+  for (const Forward& use : forwards_) {
+    if (use.value == kUnknown)
+      in_.Fail(use.name.offset, "undefined value " + Quoted(use.name.text));
+  }
+  for (std::uint32_t& reference : graph.references) {
+    if (reference >= kStandIn) reference = forwards_[reference & ~kStandIn].value;
+  }
+}
+
+}  // namespace isocache::normalize

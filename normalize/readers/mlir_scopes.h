@@ -1,0 +1,95 @@
+// Turns the names of values and blocks in MLIR text into numbers.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "normalize/graph/graph.h"
+#include "normalize/readers/text_cursor.h"
+
+namespace isocache::normalize {
+
+// A use that comes before its definition gets a stand-in number, which Finish replaces.
+class MlirScopes {
+ public:
+  explicit MlirScopes(const TextCursor& in) : in_(in) {}
+
+  // A name with its sigil, and where it stands.
+  struct Name {
+    std::string_view text;
+    std::size_t offset;
+  };
+  // The point where a region or an operation began.
+  struct Mark {
+    std::size_t definitions = 0;
+    std::size_t forwards = 0;
+  };
+  Mark Now() const { return {definitions_.size(), forwards_.size()}; }
+  // Ends the names that were defined since the mark.
+  void Leave(Mark mark);
+
+  std::uint32_t next_value() const { return next_value_; }
+  std::uint32_t NewValues(std::size_t count);
+
+  // Also serves the uses that have waited for this name since `scope` began.
+  void Define(Name name, std::uint32_t first, std::uint32_t count, Mark scope);
+  std::uint32_t Use(Name name, std::uint32_t index);
+  bool IsVisible(Name name);
+
+  // In an unknown syntax, a new name is either a region's argument or a use of a later value. It
+  // is defined as the first, and the operand returned names the later value if one turns up.
+  std::uint32_t Guess(Name name);
+  // The operation had no region, so that operand was a use.
+  void Require(std::uint32_t guessed_operand);
+
+  // The blocks of one region.
+  struct Labels {
+    std::unordered_map<std::string_view, std::uint32_t> blocks;
+    std::vector<std::uint32_t> uses;
+  };
+  void DefineBlock(Labels& labels, Name name, std::uint32_t index) const;
+  std::uint32_t UseBlock(Labels& labels, Name name);
+  void ResolveBlocks(const Labels& labels);
+
+  void Finish(Graph& graph) const;
+
+ private:
+  static constexpr std::uint32_t kStandIn = 1U << 31;
+  static constexpr std::uint32_t kUnknown = ~0U;
+
+  struct Binding {
+    std::uint32_t first = 0;
+    std::uint32_t count = 0;  // 0 while the name is not visible
+    std::uint32_t offset = 0;
+    bool guessed = false;
+  };
+  struct Slot {
+    Binding binding;
+    std::uint32_t last_forward = kUnknown;
+  };
+  struct Definition {
+    TermId name;
+    Binding hidden;
+  };
+  struct Forward {
+    Name name;
+    std::uint32_t index;
+    std::uint32_t previous;  // the one before it that waits for the same name
+    std::uint32_t value = kUnknown;
+  };
+
+  TermId Intern(Name name);
+  std::uint32_t Await(TermId id, Name name, std::uint32_t index);
+  std::uint32_t Select(const Binding& binding, Name name, std::uint32_t index) const;
+
+  const TextCursor& in_;
+  Terms names_;
+  std::vector<Slot> slots_{1};  // by name
+  std::vector<Definition> definitions_;
+  std::vector<Forward> forwards_;
+  std::uint32_t next_value_ = 0;
+};
+
+}  // namespace isocache::normalize

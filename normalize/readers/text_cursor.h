@@ -1,0 +1,123 @@
+// The one bounds-checked cursor under the text readers.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "normalize/graph/graph.h"
+
+namespace isocache::normalize {
+
+inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
+inline bool IsLetter(char c) { return (c | 32) >= 'a' && (c | 32) <= 'z'; }
+inline bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }
+inline int HexValue(char c) {
+  return IsDigit(c) ? c - '0' : (c | 32) >= 'a' && (c | 32) <= 'f' ? (c | 32) - 'a' + 10 : -1;
+}
+
+inline constexpr auto kWordCharacters = [] {
+  std::array<bool, 256> table{};
+  for (int c = 0; c < 128; ++c) {
+    table[c] = (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' ||
+               c == '$' || c == '.';
+  }
+  return table;
+}();
+inline bool IsWordCharacter(char c) { return kWordCharacters[static_cast<unsigned char>(c)]; }
+inline bool IsNameCharacter(char c) { return IsWordCharacter(c) || c == '-'; }
+
+class TextCursor {
+ public:
+  enum class Comments { kNone, kLine, kLineAndBlock };
+
+  TextCursor(std::string_view text, Comments comments)
+      : text_(text), end_(text.data() + text.size()), at_(text.data()), comments_(comments) {}
+
+  bool AtEnd() const { return at_ == end_; }
+  // NUL past the end.
+  char Peek(std::size_t ahead = 0) const {
+    return static_cast<std::size_t>(end_ - at_) > ahead ? at_[ahead] : '\0';
+  }
+  std::string_view Rest() const { return {at_, end_}; }
+  std::size_t offset() const { return at_ - text_.data(); }
+  std::string_view Since(std::size_t offset) const { return {text_.data() + offset, at_}; }
+  // The caller has seen that this many characters are left.
+  void Advance(std::size_t count = 1) { at_ += count; }
+  void Seek(std::size_t offset) { at_ = text_.data() + offset; }
+
+  // Skips spacing and comments, and returns the next character.
+  char Next() {
+    while (at_ != end_) {
+      const char c = *at_;
+      if (c > '/') return c;
+      if (IsSpace(c)) {
+        ++at_;
+      } else if (c != '/' || !SkipComment()) {
+        return c;
+      }
+    }
+    return '\0';
+  }
+  bool Accept(char c) {
+    if (Next() != c) return false;
+    ++at_;
+    return true;
+  }
+  void Expect(char c) {
+    if (!Accept(c)) FailExpecting(std::string("'") + c + "'");
+  }
+  template <typename Predicate>
+  std::string_view TakeWhile(Predicate wanted) {
+    const char* first = at_;
+    const char* last = first;
+    while (last != end_ && wanted(*last)) ++last;
+    at_ = last;
+    return {first, last};
+  }
+  std::string_view TakeWord() {
+    return TakeWhile([](char c) { return IsWordCharacter(c); });
+  }
+
+  // From an opening quote to past its closing one. Returns what lies between, escapes and all.
+  std::string_view TakeQuoted();
+
+  // A constant's numbers up to `closer`, which is left in place. Long ones are digested as they
+  // are read. Returns kNoTerm, with the cursor unmoved, if there is more there than numbers.
+  TermId TakeLiteral(Graph& graph, char closer);
+
+  Comments comments() const { return comments_; }
+  void set_comments(Comments comments) { comments_ = comments; }
+
+  // Counts one level of nesting for as long as it lives.
+  class Nested {
+   public:
+    explicit Nested(TextCursor& cursor) : cursor_(cursor) { cursor.CheckDepth(++cursor.depth_); }
+    Nested(const Nested&) = delete;
+    ~Nested() { --cursor_.depth_; }
+
+   private:
+    TextCursor& cursor_;
+  };
+  void CheckDepth(std::size_t depth) const {
+    if (depth > kMaxNesting) FailNesting();
+  }
+
+  [[noreturn]] void Fail(std::size_t offset, const std::string& cause,
+                         Refusal::Kind kind = Refusal::Kind::kMalformed) const;
+  // Reports truncation if the text has ended.
+  [[noreturn]] void FailExpecting(std::string_view wanted) const;
+  [[noreturn]] void FailElided(std::size_t offset) const;
+
+ private:
+  bool SkipComment();
+  [[noreturn]] void FailNesting() const;
+
+  std::string_view text_;
+  const char* end_;
+  const char* at_;
+  Comments comments_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace isocache::normalize

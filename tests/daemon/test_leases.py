@@ -29,7 +29,9 @@ def compile_or_get(daemon, number):
     reply = worker.wait(source)
     if reply.status == 200:
         return reply.body
-    worker.upload(source, b"code")
+    assert reply.status == 404, reply
+    # With the program: so many spellings have arrived that this one may have been forgotten.
+    worker.put(source, b"code")
     return "compiled"
 
 

@@ -241,7 +241,10 @@ function showTables(status) {
     cell("number", duration(compile.running_ms)),
     cell("number", count(compile.waiters)),
   ]);
-  showTable($("#valuable"), status.most_valuable, (e) => [e.program, e.target_digest], (entry) => [
+  // The daemon lists what it would evict last, and the page orders those by what they have saved.
+  const savedMs = (entry) => entry.hits * entry.compile_ms;
+  const valuable = status.most_valuable.sort((a, b) => savedMs(b) - savedMs(a));
+  showTable($("#valuable"), valuable, (e) => [e.program, e.target_digest], (entry) => [
     nameCell(
       entry.name,
       html("small", { title: entry.fingerprint }, html("code", {}, entry.fingerprint.slice(0, 8))),
@@ -251,7 +254,7 @@ function showTables(status) {
     cell("number", size(entry.size)),
     cell("number", duration(entry.compile_ms)),
     cell("number", count(entry.hits)),
-    cell("number name", duration(entry.hits * entry.compile_ms)),
+    cell("number name", duration(savedMs(entry))),
   ]);
   showTable($("#misses"), status.recent_misses, (miss) => miss, (miss) => [
     cell("time", moment(miss.at_ms, status.now_ms)),

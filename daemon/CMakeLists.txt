@@ -29,6 +29,4 @@ target_link_libraries(isocache_daemon
 
 add_executable(isocached main.cc)
 target_link_libraries(isocached PRIVATE isocache_daemon CLI11::CLI11)
-# It runs once, and optimizing CLI11 would triple this file's compile time.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS isocached)

@@ -50,11 +50,15 @@ struct Walker : Side {
       }
       return number + " from " + Name(id);
     }
-    return "argument " + number;
+    return "argument " + number;  // defined inside a custom syntax
   }
 
+  struct Use {
+    NodeId user;
+    std::size_t operand;
+  };
   // A constant is known by its use: the first one that does more than spread or convert it.
-  std::optional<std::string> UseOfConstant(NodeId constant, NodeId unit) const {
+  std::optional<Use> UseOfConstant(NodeId constant, NodeId unit) const {
     if (!terms.text(at(constant).name).ends_with("constant") &&
         terms.text(at(constant).name) != "vhlo.constant_v1") {
       return std::nullopt;
@@ -67,7 +71,7 @@ struct Walker : Side {
       const std::string name = Name(id);
       if (operands.size() > 1 || (name.find("broadcast") == std::string::npos &&
                                   name.find("convert") == std::string::npos)) {
-        return name + ", operand " + std::to_string(use - operands.begin());
+        return Use{id, static_cast<std::size_t>(use - operands.begin())};
       }
       value = at(id).first_value;
     }
@@ -219,10 +223,13 @@ class Comparison {
                DescribeDifference(*found.kernel_a, *found.kernel_b);
       }
       if (const auto use = a_.UseOfConstant(id_x, frame.unit_a); use && *title == '\0') {
-        const std::size_t part = found.path.find("element ");
-        return Path() + " → " + *use +
-               (part == std::string::npos ? "" : ", " + found.path.substr(part)) +
-               values(found.a, found.b);
+        const auto where = [](const Walker& side, NodeId constant, NodeId unit) {
+          const auto user = side.UseOfConstant(constant, unit);
+          return side.Where(side.at(constant).location == kNoTerm && user ? user->user : constant);
+        };
+        return Path() + " → " + a_.Name(use->user) + ", operand " + std::to_string(use->operand) +
+               (found.part.empty() ? "" : ", " + found.part) + ": " + found.a +
+               where(a_, id_x, frame.unit_a) + " vs " + found.b + where(b_, id_y, frame.unit_b);
       }
       const bool needs_comma = *title != '\0' && !found.path.empty() && found.path[0] != '[';
       return report(title + std::string(needs_comma ? ", " : "") + found.path, found.a, found.b);

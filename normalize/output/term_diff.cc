@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "normalize/graph/scalars.h"
 #include "normalize/output/output.h"
 #include "normalize/output/term_text.h"
 #include "normalize/readers/text_cursor.h"
@@ -48,7 +49,7 @@ class TermComparison {
     if (Both(TermKind::kKernel)) {
       result_.kernel_a = a_.graph.kernels.at(x_).get();
       result_.kernel_b = b_.graph.kernels.at(y_).get();
-    } else if (!CompareElements() && !CompareNumbers()) {
+    } else if (!CompareElements() && !CompareHexElements() && !CompareNumbers()) {
       ShowValues();
     }
     return result_;
@@ -59,6 +60,7 @@ class TermComparison {
   bool Differ(TermId x, TermId y) const { return a_.hashes[x] != b_.hashes[y]; }
 
   bool Enter(TermId x, TermId y) {
+ parent_text_ = a_.terms.text(x_);
     x_ = x;
     y_ = y;
     return true;
@@ -115,6 +117,7 @@ class TermComparison {
   }
 
   void AddToPath(const std::string& step) {
+ result_.part = step;
     result_.path += (result_.path.empty() ? "" : ", ") + step;
   }
 
@@ -130,6 +133,35 @@ class TermComparison {
     if (xs->size() > 1) AddToPath("element " + std::to_string(index));
     result_.a = (*xs)[index];
     result_.b = (*ys)[index];
+    return true;
+  }
+
+  // dense<"0x..."> : tensor<4096xf32>
+  bool CompareHexElements() {
+    if (!Both(TermKind::kData) || !parent_text_.ends_with('>')) return false;
+    std::string_view type = parent_text_.substr(0, parent_text_.size() - 1);
+    type.remove_prefix(type.find_last_of("x<") + 1);
+    const std::size_t digits = ScalarWidth(type) / 4;
+    const std::string_view x = a_.terms.text(x_);
+    const std::string_view y = b_.terms.text(y_);
+    if (digits == 0 || digits > 16 || digits % 2 != 0 || x.size() != y.size() ||
+        !x.starts_with("0x") || !y.starts_with("0x")) {
+      return false;
+    }
+    const std::size_t index = (CommonPrefix(x, y) - 2) / digits;
+    const std::size_t start = 2 + index * digits;
+    if (start + digits > x.size()) return false;
+    const auto element = [&](std::string_view hex) {
+      std::uint64_t bits = 0;
+      for (std::size_t i = start + digits; i > start; i -= 2) {
+        bits = bits << 8 | (HexValue(hex[i - 2]) & 15) << 4 | (HexValue(hex[i - 1]) & 15);
+      }
+      return FormatScalar(type, bits);
+    };
+    if (element(x) == element(y)) return false;
+    AddToPath("element " + std::to_string(index));
+    result_.a = element(x);
+    result_.b = element(y);
     return true;
   }
 
@@ -185,6 +217,7 @@ class TermComparison {
   const Side& b_;
   TermId x_;
   TermId y_;
+  std::string_view parent_text_;
   TermDifference result_;
 };
 

@@ -19,6 +19,7 @@ struct Side {
 
 struct TermDifference {
   std::string path;  // such as "layers[2].width"
+  std::string part;  // the end of the path, where that is "element 3" or "byte 12"
   std::string a;
   std::string b;
   // Set where the difference lies inside an embedded kernel.

@@ -217,10 +217,7 @@ void BytecodeEntries::DecodeField(char field, ByteCursor& in, std::string& text,
     default:
       child = Attribute(in, in.Number());
   }
-  if (child == kNoTerm) {
-    text += "none";
-    return;
-  }
+  if (child == kNoTerm) return;
   const bool is_name =
       terms_.kind(child) == TermKind::kString || terms_.kind(child) == TermKind::kSymbol;
   if (is_name && (field == 'X' || field == 'Y')) child = Rename(TermKind::kAxis, child);

@@ -199,7 +199,7 @@ class NameDropper {
     bool has_entry = false;
     for (const NodeId id : members) {
       const Node& node = nodes_[id];
-      if (node.value_count > 0 || node.operands.count > 0) return false;
+      if (node.value_count > 0) return false;
       const Role role = attributes_.RoleOf(node);
       has_entry = has_entry || role == Role::kEntry ||
                   (role == Role::kFunction && (IsMain(node) || !IsPrivateFunction(node)));

@@ -1,6 +1,7 @@
 // Names, targets and messages come from clients, so they enter the page as text nodes only.
 const REFRESH_MS = 2000;
 const TIMEOUT_MS = 10000;
+const STEPS_PER_RATE = 3;
 const DAY_MS = 86400000;
 const RESULTS = {
   "same-bytes": "Same bytes",
@@ -146,14 +147,17 @@ const savedChart = new Chart($("#saved-chart"));
 function showCharts({ history, step_ms: stepMs, now_ms: nowMs, saved_seconds: savedSeconds }) {
   const span = { fromMs: Math.min(history[0].start_ms, nowMs - 6 * stepMs), toMs: nowMs, stepMs };
   const end = (step) => Math.min(step.start_ms + stepMs, nowMs);
-  // A step without requests has no hit rate: it is left out, and the dots show which ones count.
-  const rates = history
-    .filter((step) => step.hits + step.misses > 0)
-    .map((step) => {
-      const requests = step.hits + step.misses;
-      const text = `${percent(step.hits, requests)} of ${counted(requests, "request")}`;
-      return { ms: end(step), value: step.hits / requests, text };
-    });
+  // A step without requests gets no point. One step may hold a single request, so a point
+  // covers the steps just before it too.
+  const rates = history.flatMap((step, index) => {
+    if (step.hits + step.misses === 0) return [];
+    const recent = history.slice(Math.max(0, index + 1 - STEPS_PER_RATE), index + 1);
+    const hits = sum(recent.map((each) => each.hits));
+    const requests = hits + sum(recent.map((each) => each.misses));
+    const over = duration(end(step) - recent[0].start_ms);
+    const text = `${percent(hits, requests)} of ${counted(requests, "request")} in ${over}`;
+    return [{ ms: end(step), value: hits / requests, text }];
+  });
   const ticks = [0, 1, 2, 3, 4].map((quarters) => [quarters / 4, percent(quarters, 4)]);
   rateChart.draw({ ...span, points: rates, ticks, dotted: true });
 

@@ -81,7 +81,7 @@ def hits_and_misses() -> list[Panel]:
             "Hit rate by kind of hit",
             "The stack's height is the hit rate.",
             "percentunit",
-            {"{{result}}": f"{by_kind} / ignoring (result) group_left ({requests} > 0)"},
+            {"{{result}}": f"{by_kind} / ignoring (result) group_left () ({requests} > 0)"},
             stacked=True,
         ),
         graph(

@@ -60,7 +60,7 @@ class TermComparison {
   bool Differ(TermId x, TermId y) const { return a_.hashes[x] != b_.hashes[y]; }
 
   bool Enter(TermId x, TermId y) {
- parent_text_ = a_.terms.text(x_);
+    parent_text_ = a_.terms.text(x_);
     x_ = x;
     y_ = y;
     return true;
@@ -117,7 +117,7 @@ class TermComparison {
   }
 
   void AddToPath(const std::string& step) {
- result_.part = step;
+    result_.part = step;
     result_.path += (result_.path.empty() ? "" : ", ") + step;
   }
 

@@ -41,6 +41,7 @@ void ReadMlirText(Graph& graph) {
 }
 
 void MlirReader::ReadProgram() {
+  graph_.nodes.reserve(std::min<std::size_t>(in_.Rest().size() / 100, 1 << 16));
   const NodeId block = graph_.Open(NodeKind::kBlock, 0, 0);
   Region region{.top_level = true};
   for (in_.Next(); !in_.AtEnd(); in_.Next()) {

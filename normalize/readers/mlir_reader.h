@@ -17,7 +17,11 @@ namespace isocache::normalize {
 class MlirReader {
  public:
   MlirReader(Graph& graph, std::string_view text)
-      : graph_(graph), terms_(graph.terms), in_(text, TextCursor::Comments::kLine), scopes_(in_) {}
+      : graph_(graph),
+        terms_(graph.terms),
+        in_(text, TextCursor::Comments::kLine),
+        scopes_(in_),
+        alias_names_(text.size() / 256) {}
 
   void ReadProgram();
   TermId ReadAttribute();
@@ -86,6 +90,7 @@ class MlirReader {
   TermId Fold(Start start, TermKind kind = TermKind::kSyntax);
   void AppendChild(TermId child);
   void AppendWord(std::string_view word);
+  bool AppendPlainTensor(std::size_t start);
   void ReadTokens(Context context);
   void ReadWord(std::string_view word, Context context);
   void ReadPunctuation(char c, Context context);

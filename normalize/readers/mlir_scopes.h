@@ -14,7 +14,7 @@ namespace isocache::normalize {
 // A use that comes before its definition gets a stand-in number, which Finish replaces.
 class MlirScopes {
  public:
-  explicit MlirScopes(const TextCursor& in) : in_(in) {}
+  explicit MlirScopes(const TextCursor& in) : in_(in), names_(in.Rest().size() / 128) {}
 
   // A name with its sigil, and where it stands.
   struct Name {

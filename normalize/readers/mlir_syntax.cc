@@ -66,6 +66,7 @@ void MlirReader::ReadTokens(Context context) {
     if (IsWordCharacter(c)) {
       const std::size_t start = in_.offset();
       const std::string_view word = in_.TakeWord();
+      if (word == "tensor" && !context.opaque && AppendPlainTensor(start)) continue;
       if (may_end && IsOperationName(word)) {
         in_.Seek(start);
         return;
@@ -78,6 +79,21 @@ void MlirReader::ReadTokens(Context context) {
       ReadPunctuation(c, context);
     }
   }
+}
+
+// A short cut for what makes up most of a program, such as tensor<4x8xf32>.
+bool MlirReader::AppendPlainTensor(std::size_t start) {
+  if (in_.Peek() != '<') return false;
+  const std::size_t opener = in_.offset();
+  in_.Advance();
+  const std::string_view shape = in_.TakeWord();
+  if (in_.Peek() != '>' || shape.size() + 2 > kMaxInlineGroup || shape.ends_with('e')) {
+    in_.Seek(opener);
+    return false;
+  }
+  in_.Advance();
+  AppendWord(in_.Since(start));
+  return true;
 }
 
 void MlirReader::ReadWord(std::string_view word, Context context) {
@@ -151,17 +167,7 @@ void MlirReader::ReadPunctuation(char c, Context context) {
 void MlirReader::ReadGroup(Context context) {
   const char opener = in_.Peek();
   const Start start = Begin();
-  if (opener == '<' && !context.opaque) {
-    // Most groups are a tensor's shape, which needs no second look.
-    const std::size_t offset = in_.offset();
-    in_.Advance();
-    if (in_.TakeWord().size() + 2 <= kMaxInlineGroup && in_.Peek() == '>') {
-      in_.Advance();
-      text_ += in_.Since(offset);
-      return;
-    }
-    in_.Seek(offset);
-  }
+
   const TextCursor::Nested nested(in_);
   context.in_arguments = context.in_operation && context.closer == 0 && opener == '(';
   context.in_attribute = context.in_attribute && opener == '[';

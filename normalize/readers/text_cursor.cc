@@ -7,6 +7,13 @@
 
 namespace isocache::normalize {
 
+char TextCursor::SkipToNext() {
+  do {
+    TakeWhile([](char c) { return IsSpace(c); });
+  } while (Peek() == '/' && SkipComment());
+  return Peek();
+}
+
 bool TextCursor::SkipComment() {
   if (Peek(1) == '/' && comments_ != Comments::kNone) {
     TakeWhile([](char c) { return c != '\n' && c != '\r'; });

@@ -47,17 +47,9 @@ class TextCursor {
   void Seek(std::size_t offset) { at_ = text_.data() + offset; }
 
   // Skips spacing and comments, and returns the next character.
-  char Next() {
-    while (at_ != end_) {
-      const char c = *at_;
-      if (c > '/') return c;
-      if (IsSpace(c)) {
-        ++at_;
-      } else if (c != '/' || !SkipComment()) {
-        return c;
-      }
-    }
-    return '\0';
+  [[gnu::always_inline]] char Next() {
+    if (at_ != end_ && *at_ == ' ') ++at_;
+    return at_ != end_ && *at_ > ' ' && *at_ != '/' ? *at_ : SkipToNext();
   }
   bool Accept(char c) {
     if (Next() != c) return false;
@@ -68,14 +60,14 @@ class TextCursor {
     if (!Accept(c)) FailExpecting(std::string("'") + c + "'");
   }
   template <typename Predicate>
-  std::string_view TakeWhile(Predicate wanted) {
+  [[gnu::always_inline]] std::string_view TakeWhile(Predicate wanted) {
     const char* first = at_;
     const char* last = first;
     while (last != end_ && wanted(*last)) ++last;
     at_ = last;
     return {first, last};
   }
-  std::string_view TakeWord() {
+  [[gnu::always_inline]] std::string_view TakeWord() {
     return TakeWhile([](char c) { return IsWordCharacter(c); });
   }
 
@@ -110,6 +102,7 @@ class TextCursor {
   [[noreturn]] void FailElided(std::size_t offset) const;
 
  private:
+  char SkipToNext();
   bool SkipComment();
   [[noreturn]] void FailNesting() const;
 

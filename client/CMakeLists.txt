@@ -2,3 +2,48 @@ add_library(isocache_wire STATIC wire/wire.cc wire/target.cc)
 target_include_directories(isocache_wire PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_link_libraries(isocache_wire PRIVATE OpenSSL::Crypto Boost::json)
 set_target_properties(isocache_wire PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+# The library's code, which the command links too: it needs more than the public surface.
+add_library(isocache_client_objects OBJECT
+  library/c_abi.cc library/call.cc library/client.cc library/connection.cc library/daemons.cc
+  library/files.cc library/fork.cc library/hit.cc library/renewal.cc library/response.cc
+  library/settings.cc)
+target_link_libraries(isocache_client_objects
+  PUBLIC isocache_wire CURL::libcurl Boost::json Threads::Threads)
+target_compile_definitions(isocache_client_objects PUBLIC ISOCACHE_VERSION="${PROJECT_VERSION}")
+set_target_properties(isocache_client_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+add_library(isocache_client SHARED)
+add_library(isocache::isocache ALIAS isocache_client)
+target_link_libraries(isocache_client PRIVATE isocache_client_objects)
+target_include_directories(isocache_client INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(isocache_client INTERFACE cxx_std_17)
+target_link_options(isocache_client PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+set_target_properties(isocache_client PROPERTIES
+  OUTPUT_NAME isocache EXPORT_NAME isocache
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+
+add_executable(isocache
+  command/doctor.cc command/executables.cc command/main.cc command/operate.cc command/programs.cc
+  command/run.cc command/terminal.cc)
+target_link_libraries(isocache PRIVATE isocache_client_objects isocache_normalize CLI11::CLI11)
+# CLI11 takes long to optimize, and runs once.
+set_source_files_properties(command/main.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/isocache)
+write_basic_package_version_file(isocache-config-version.cmake COMPATIBILITY SameMinorVersion)
+# Relative to the .pc file itself, so that it holds for any prefix given at install time.
+file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/isocache.pc.in isocache.pc @ONLY)
+install(TARGETS isocache)
+install(TARGETS isocache_client EXPORT isocache)
+install(DIRECTORY include/isocache TYPE INCLUDE)
+install(EXPORT isocache NAMESPACE isocache:: FILE isocache-config.cmake DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/isocache-config-version.cmake DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/isocache.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,0 +1,319 @@
+// The operator's commands.
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <cstdio>
+
+#include "client/command/commands.h"
+#include "client/command/terminal.h"
+#include "client/wire/wire.h"
+
+namespace isocache::command {
+namespace {
+
+namespace json = boost::json;
+using internal::Cause;
+using internal::Connection;
+using internal::Exchange;
+using internal::Failure;
+using internal::Response;
+
+// One record may take this long to verify or import.
+constexpr std::chrono::minutes kOperatorPatience{10};
+constexpr std::size_t kMaxLineBytes = 16 << 20;
+
+json::object ParseObject(std::string_view text) {
+  json::error_code error;
+  json::value value = json::parse(text, error);
+  if (!value.is_object()) throw Failure(Cause::kBroken, "the answer is not a JSON object");
+  return std::move(value.get_object());
+}
+
+std::string Shown(const json::value& value) {
+  return wire::Printable(value.is_string() ? std::string(value.get_string())
+                                           : json::serialize(value));
+}
+
+std::string Text(const json::object& object, std::string_view field) {
+  const json::value* value = object.if_contains(field);
+  return value != nullptr ? Shown(*value) : "";
+}
+
+double Number(const json::object& object, std::string_view field) {
+  const json::value* value = object.if_contains(field);
+  const double number = value != nullptr && value->is_number() ? value->to_number<double>() : 0;
+  return std::clamp(number, 0.0, 9e15);
+}
+
+const json::object& Object(const json::object& object, std::string_view field) {
+  static const json::object none;
+  const json::value* value = object.if_contains(field);
+  return value != nullptr && value->is_object() ? value->get_object() : none;
+}
+
+std::string Bytes(const json::object& object, std::string_view field) {
+  return FormatBytes(static_cast<std::uint64_t>(Number(object, field)));
+}
+
+void PrintField(std::string label, const std::string& value) {
+  label.resize(std::max<std::size_t>(label.size() + 1, 20), ' ');
+  PrintLine(label + value);
+}
+
+std::string Query(const Arguments& arguments) {
+  std::string query;
+  const auto add = [&](const char* name, const std::string& value) {
+    query += (query.empty() ? "?" : "&") + std::string(name) + "=" + wire::PercentEncode(value);
+  };
+  if (!arguments.fingerprint.empty()) {
+    std::array<std::uint8_t, 16> bytes{};
+    if (!wire::FromHex(arguments.fingerprint, bytes)) {
+      throw std::invalid_argument("'" + wire::Printable(arguments.fingerprint) +
+                                  "' is not a fingerprint of 32 hex digits");
+    }
+    add("fingerprint", wire::ToHex(bytes));
+  }
+  const Target target = ParseTarget(arguments.target);
+  for (const auto& [name, value] : target.fields()) add("target", name + "=" + value);
+  if (!arguments.writer.empty()) add("writer", arguments.writer);
+  if (!arguments.older_than.empty()) {
+    add("older_than_ms", std::to_string(wire::ParseDurationMs(arguments.older_than)));
+  }
+  return query;
+}
+
+class Daemon {
+ public:
+  Daemon(const internal::Address& address, const Options& options)
+      : connection_(address, options), prefix_("/v1/" + options.ns) {}
+
+  Response Send(Exchange exchange) {
+    exchange.path = prefix_ + exchange.path;
+    exchange.may_trickle = true;
+    Response response = connection_.Send(exchange);
+    if (response.status != 200) throw response.AsFailure();
+    return response;
+  }
+
+  // Gives each line but the last to `on_line`, and returns the last.
+  json::object Stream(const std::string& method, const std::string& route,
+                      const std::function<void(const json::object&)>& on_line) {
+    std::string pending;
+    json::object last;
+    const auto take = [&](const Response& /*response*/, std::string_view piece) {
+      pending += piece;
+      std::size_t start = 0;
+      for (std::size_t end = 0; (end = pending.find('\n', start)) != pending.npos;
+           start = end + 1) {
+        json::object line = ParseObject(std::string_view(pending).substr(start, end - start));
+        if (line.contains("error")) throw Failure(Cause::kBroken, Text(line, "message"));
+        if (line.contains("done")) {
+          last = std::move(line);
+        } else {
+          on_line(line);
+        }
+      }
+      pending.erase(0, start);
+      if (pending.size() > kMaxLineBytes) throw Failure(Cause::kBroken, "a line is over 16 MiB");
+    };
+    // A frozen daemon should not cost the patience that one at work gets.
+    if (method != "GET") Send({.path = "/stats"});
+    Send({.method = method,
+          .path = route,
+          .on_body = take,
+          .extra_patience = method == "GET" ? std::chrono::minutes(0) : kOperatorPatience});
+    if (last.empty()) throw Failure(Cause::kBroken, "the answer was cut short");
+    return last;
+  }
+
+ private:
+  Connection connection_;
+  std::string prefix_;
+};
+
+enum class Among { kFirstReachable, kEvery };
+
+int OnDaemons(const Arguments& arguments, Among among, const std::function<int(Daemon&)>& action) {
+  internal::CheckOptions(arguments.options);
+  int status = kSuccess;
+  for (const internal::Address& address : internal::ParseAddresses(arguments.options.url)) {
+    try {
+      Daemon daemon(address, arguments.options);
+      const int own = action(daemon);
+      if (among == Among::kFirstReachable) return own;
+    } catch (const Failure& failure) {
+      if (failure.cause() == Cause::kLocal || failure.cause() == Cause::kCancelled) throw;
+      Tell(wire::Printable(address.text) + ": " + failure.what());
+      status = kError;
+      const bool absent =
+          failure.cause() == Cause::kUnreachable || failure.cause() == Cause::kUnresolved;
+      if (among == Among::kFirstReachable && !absent) break;
+    }
+  }
+  return status;
+}
+
+void PrintRow(const json::object& entry, bool first) {
+  constexpr const char* kFormat = "%-32s  %10s  %9s  %6s  %-20s  %-14s  %s\n";
+  if (first)
+    std::printf(kFormat, "FINGERPRINT", "SIZE", "COMPILE", "HITS", "CREATED", "COMPILER", "NAME");
+  std::printf(kFormat, Text(entry, "fingerprint").c_str(), Bytes(entry, "size").c_str(),
+              FormatSeconds(Number(entry, "compile_ms") / 1000).c_str(),
+              Text(entry, "hits").c_str(),
+              FormatTime(static_cast<std::int64_t>(Number(entry, "created_ms"))).c_str(),
+              Text(Object(entry, "target"), "compiler").c_str(), Text(entry, "name").c_str());
+}
+
+void PrintEntry(const json::object& entry, bool first) {
+  if (!first) PrintLine("");
+  for (const char* field : {"fingerprint", "name", "level", "writer"})
+    PrintField(field, Text(entry, field));
+  PrintField("created", FormatTime(static_cast<std::int64_t>(Number(entry, "created_ms"))));
+  PrintField("compile time", FormatSeconds(Number(entry, "compile_ms") / 1000));
+  PrintField("size", Bytes(entry, "size") + " (" + Bytes(entry, "stored_bytes") + " on disk)");
+  for (const char* field : {"hits", "checksum", "program", "spelling"})
+    PrintField(field, Text(entry, field));
+  PrintField("target", Text(entry, "target_digest"));
+  for (const auto& field : Object(entry, "target")) {
+    PrintField("  " + wire::Printable(field.key()), Shown(field.value()));
+  }
+}
+
+int PrintEntries(const Arguments& arguments, void (*print)(const json::object&, bool),
+                 int if_none) {
+  const std::string route = "/entries" + Query(arguments);
+  return OnDaemons(arguments, Among::kFirstReachable, [&](Daemon& daemon) {
+    bool first = true;
+    daemon.Stream("GET", route, [&](const json::object& line) {
+      if (!line.contains("entry")) return;
+      if (arguments.json) {
+        PrintLine(json::serialize(Object(line, "entry")));
+      } else {
+        print(Object(line, "entry"), first);
+      }
+      first = false;
+    });
+    if (first && !arguments.json) Tell("no entries");
+    return first ? if_none : kSuccess;
+  });
+}
+
+// Runs an operation that removes entries, on every daemon.
+int Sweep(const Arguments& arguments, const std::string& method, const std::string& route,
+          const std::string& removed) {
+  const auto summary = [&](const json::object& counts) {
+    return "looked at " + Text(counts, "seen") + " entries, " + removed + " " +
+           Text(counts, "changed");
+  };
+  return OnDaemons(arguments, Among::kEvery, [&](Daemon& daemon) {
+    json::object totals;
+    {
+      Progress progress;
+      totals = daemon.Stream(method, route,
+                             [&](const json::object& line) { progress.Show(summary(line)); });
+    }
+    PrintLine(arguments.json ? json::serialize(totals) : summary(totals));
+    return kSuccess;
+  });
+}
+
+}  // namespace
+
+int Stats(const Arguments& arguments) {
+  return OnDaemons(arguments, Among::kFirstReachable, [&](Daemon& daemon) {
+    const json::object stats = ParseObject(daemon.Send({.path = "/stats"}).body);
+    if (arguments.json) {
+      PrintLine(json::serialize(stats));
+      return kSuccess;
+    }
+    for (const char* field : {"namespace", "entries", "programs", "spellings"}) {
+      PrintField(field, Text(stats, field));
+    }
+    PrintField("size", Bytes(stats, "bytes"));
+    const json::object& requests = Object(stats, "requests");
+    const double hits = Number(requests, "same-bytes") + Number(requests, "equivalent") +
+                        Number(requests, "waited");
+    if (const double lookups = hits + Number(requests, "miss"); lookups > 0) {
+      PrintField("hit rate", std::to_string(static_cast<int>(100 * hits / lookups)) + "%");
+    }
+    PrintField("compile time saved", FormatSeconds(Number(stats, "saved_seconds")));
+    for (const char* group : {"requests", "misses"}) {
+      if (!Object(stats, group).empty()) PrintLine(group);
+      for (const auto& count : Object(stats, group)) {
+        const auto number = static_cast<std::int64_t>(Number(Object(stats, group), count.key()));
+        PrintField("  " + wire::Printable(count.key()), std::to_string(number));
+      }
+    }
+    return kSuccess;
+  });
+}
+
+int List(const Arguments& arguments) { return PrintEntries(arguments, PrintRow, kSuccess); }
+
+int Show(const Arguments& arguments) { return PrintEntries(arguments, PrintEntry, kMiss); }
+
+int Purge(const Arguments& arguments) {
+  const std::string query = Query(arguments);
+  if (query.empty() != arguments.all) {
+    throw std::invalid_argument(
+        "purge needs either --all, for the whole namespace, or some of --fingerprint, --target, "
+        "--writer and --older-than");
+  }
+  return Sweep(arguments, "DELETE", "/entries" + (arguments.all ? "?all=1" : query), "purged");
+}
+
+int Check(const Arguments& arguments) {
+  return Sweep(arguments, "POST", "/check", "found damaged and removed");
+}
+
+int Export(const Arguments& arguments) {
+  const std::string route = "/archive" + Query(arguments);
+  return OnDaemons(arguments, Among::kFirstReachable, [&](Daemon& daemon) {
+    const std::atomic<bool>& interrupted = CatchInterrupts();
+    internal::OutputFile file(arguments.executable);
+    std::uint64_t size = 0;
+    {
+      Progress progress;
+      const auto take = [&](const Response& /*response*/, std::string_view piece) {
+        file.Append(piece);
+        progress.Show("received " + FormatBytes(size += piece.size()));
+      };
+      daemon.Send({.path = "/stats"});
+      daemon.Send({.path = route,
+                   .on_body = take,
+                   .extra_patience = kOperatorPatience,
+                   .cancelled = &interrupted});
+    }
+    file.Sync();
+    file.Publish();
+    Tell("exported " + FormatBytes(size));
+    return kSuccess;
+  });
+}
+
+int Import(const Arguments& arguments) {
+  const internal::File file = internal::File::OpenToRead(arguments.executable);
+  const internal::Content archive = file.content();
+  return OnDaemons(arguments, Among::kFirstReachable, [&](Daemon& daemon) {
+    json::object totals;
+    {
+      Progress progress;
+      const auto show = [&](std::uint64_t sent) {
+        progress.Show("sent " + FormatBytes(sent) + " of " + FormatBytes(archive.size()));
+      };
+      daemon.Send({.path = "/stats"});
+      totals = ParseObject(daemon
+                               .Send({.method = "POST",
+                                      .path = "/archive",
+                                      .content = archive,
+                                      .on_sent = show,
+                                      .extra_patience = kOperatorPatience})
+                               .body);
+    }
+    PrintLine(arguments.json
+                  ? json::serialize(totals)
+                  : "read " + Text(totals, "seen") + " entries, added " + Text(totals, "changed"));
+    return kSuccess;
+  });
+}
+
+}  // namespace isocache::command

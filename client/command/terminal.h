@@ -1,0 +1,42 @@
+// What the command shows, and the signals that it gets.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace isocache::command {
+
+void PrintLine(std::string_view line);
+// On standard error, after the command's name.
+void Tell(std::string_view message);
+
+std::string FormatBytes(std::uint64_t bytes);
+std::string FormatSeconds(double seconds);
+std::string FormatTime(std::int64_t unix_ms);
+
+// A line on standard error for work that takes over a second.
+class Progress {
+ public:
+  Progress() = default;
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+  void Show(const std::string& text);
+
+ private:
+  std::chrono::steady_clock::time_point next_ =
+      std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  bool line_open_ = false;
+};
+
+// From here on SIGINT, SIGTERM and SIGHUP set the flag, so that temporary files can be removed.
+const std::atomic<bool>& CatchInterrupts();
+// They also go on to this process; to none if 0.
+void ForwardInterruptsTo(int pid);
+// Ends this process by the signal that was caught, if any.
+void RaiseCaughtInterrupt();
+
+}  // namespace isocache::command

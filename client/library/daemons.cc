@@ -1,0 +1,95 @@
+#include "client/library/daemons.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "client/library/fork.h"
+
+namespace isocache::internal {
+namespace {
+
+constexpr std::size_t kMaxIdleConnections = 16;
+constexpr std::size_t kMaxWarnings = 100;
+constexpr std::chrono::milliseconds kMaxBypass = std::chrono::minutes(10);
+
+}  // namespace
+
+Daemons::Daemons(Options options) : options_(std::move(options)) {
+  if (options_.writer.empty()) options_.writer = DefaultWriter();
+  try {
+    CheckOptions(options_);
+    addresses_ = ParseAddresses(options_.url);
+  } catch (const Failure& failure) {
+    options_.error = failure.what();
+  }
+  states_.resize(addresses_.size());
+}
+
+const std::vector<Address>& Daemons::addresses() const {
+  if (!options_.error.empty()) throw Failure(Cause::kLocal, options_.error);
+  return addresses_;
+}
+
+std::unique_ptr<Connection> Daemons::Take(std::size_t daemon) {
+  for (;;) {
+    std::unique_ptr<Connection> connection;
+    {
+      const std::lock_guard lock(SharedStateMutex());
+      auto& idle = states_[daemon].idle;
+      if (idle.empty()) break;
+      connection = std::move(idle.back());
+      idle.pop_back();
+    }
+    if (!connection->inherited()) return connection;
+  }
+  return std::make_unique<Connection>(addresses_[daemon], options_);
+}
+
+void Daemons::GiveBack(std::size_t daemon, std::unique_ptr<Connection> connection) {
+  const std::lock_guard lock(SharedStateMutex());
+  auto& idle = states_[daemon].idle;
+  if (idle.size() < kMaxIdleConnections) idle.push_back(std::move(connection));
+}
+
+std::optional<std::string> Daemons::Bypassed(std::size_t daemon) const {
+  const std::lock_guard lock(SharedStateMutex());
+  const State& state = states_[daemon];
+  if (Clock::now() >= state.bypassed_until) return std::nullopt;
+  return state.failure;
+}
+
+void Daemons::NoteFailure(std::size_t daemon, const std::string& message) {
+  {
+    const std::lock_guard lock(SharedStateMutex());
+    State& state = states_[daemon];
+    // Threads that fail together count once.
+    if (Clock::now() < state.bypassed_until) return;
+    state.bypass = std::max(options_.bypass, std::min(state.bypass, kMaxBypass / 2) * 2);
+    state.bypassed_until = After(state.bypass);
+    state.failure = message;
+  }
+  WarnOnce(addresses_[daemon].text, message + "; going on without this daemon for now");
+}
+
+void Daemons::NoteSuccess(std::size_t daemon) {
+  const std::lock_guard lock(SharedStateMutex());
+  states_[daemon].bypass = {};
+}
+
+void Daemons::Log(const std::string& line) const {
+  if (options_.log) {
+    options_.log(line);
+  } else {
+    std::fprintf(stderr, "isocache: %s\n", line.c_str());
+  }
+}
+
+void Daemons::WarnOnce(const std::string& topic, const std::string& message) {
+  {
+    const std::lock_guard lock(SharedStateMutex());
+    if (warned_.size() >= kMaxWarnings || !warned_.insert(topic).second) return;
+  }
+  Log("warning: " + message);
+}
+
+}  // namespace isocache::internal

@@ -1,0 +1,53 @@
+// What a client's calls share: its daemons' addresses, idle connections and recent failures.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "client/library/connection.h"
+
+namespace isocache::internal {
+
+// Thread-safe. A daemon is named by its index in addresses().
+class Daemons {
+ public:
+  explicit Daemons(Options options);
+
+  const Options& options() const { return options_; }
+  // Throws Failure if the options are bad.
+  const std::vector<Address>& addresses() const;
+
+  std::unique_ptr<Connection> Take(std::size_t daemon);
+  void GiveBack(std::size_t daemon, std::unique_ptr<Connection> connection);
+
+  // The failure for which this daemon is bypassed now, if it is.
+  std::optional<std::string> Bypassed(std::size_t daemon) const;
+  void NoteFailure(std::size_t daemon, const std::string& message);
+  void NoteSuccess(std::size_t daemon);
+
+  bool WantsText() const { return wants_text_; }
+  void NoteWantsText() { wants_text_ = true; }
+
+  void Log(const std::string& line) const;
+  // Logs only the first warning on each topic.
+  void WarnOnce(const std::string& topic, const std::string& message);
+
+ private:
+  struct State {
+    std::vector<std::unique_ptr<Connection>> idle;
+    std::chrono::milliseconds bypass{};
+    Clock::time_point bypassed_until;
+    std::string failure;
+  };
+
+  Options options_;
+  std::vector<Address> addresses_;
+  std::vector<State> states_;
+  std::set<std::string> warned_;
+  std::atomic<bool> wants_text_ = false;
+};
+
+}  // namespace isocache::internal

@@ -1,0 +1,69 @@
+#include "client/library/hit.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace isocache::internal {
+
+bool IsDigest(std::string_view hex) {
+  wire::Digest digest{};
+  return wire::FromHex(hex, digest);
+}
+
+std::int64_t Number(const Response& response, std::string_view header) {
+  const std::string text = response.Header(header);
+  std::int64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return std::clamp<std::int64_t>(number, 0, 9'000'000'000'000);
+}
+
+std::string Text(const Response& response, std::string_view header) {
+  return wire::PercentDecode(response.Header(header)).value_or("");
+}
+
+void Hit::Start(const Response& response) {
+  started_ = true;
+  const std::string match = response.Header("isocache-result");
+  if ((match != "same-bytes" && match != "equivalent" && match != "waited") ||
+      !IsDigest(response.Header("isocache-checksum"))) {
+    throw Failure(Cause::kBroken, "unexpected answer (HTTP 200 without the headers of a hit)");
+  }
+  if (response.Header("isocache-target") != target_digest_) {
+    throw Failure(Cause::kBroken, "the answer is for another target");
+  }
+  using std::chrono::milliseconds;
+  provenance_ = {
+      .match = match,
+      .fingerprint = response.Header("isocache-fingerprint"),
+      .writer = Text(response, "isocache-writer"),
+      .name = Text(response, "isocache-name"),
+      .compile_time = milliseconds(Number(response, "isocache-compile-ms")),
+      .created = std::chrono::system_clock::time_point(
+          milliseconds(Number(response, "isocache-created-ms"))),
+  };
+  if (path_ != nullptr) {
+    file_.emplace(*path_);
+  } else {
+    // The length is only a claim so far.
+    bytes_.reserve(std::min<std::int64_t>(Number(response, "content-length"), 256 << 20));
+  }
+}
+
+void Hit::Append(const Response& response, std::string_view piece) {
+  if (!started_) Start(response);
+  hash_.Update(piece);
+  if (file_) {
+    file_->Append(piece);
+  } else {
+    bytes_ += piece;
+  }
+}
+
+bool Hit::Finish(const Response& response) {
+  if (!started_) Start(response);
+  if (wire::ToHex(hash_.Finish()) != response.Header("isocache-checksum")) return false;
+  if (file_) file_->Publish();
+  return true;
+}
+
+}  // namespace isocache::internal

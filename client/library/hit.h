@@ -1,0 +1,43 @@
+// Receives the answer to a look-up, and hands an executable over only once it is verified.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client/library/files.h"
+#include "client/wire/wire.h"
+
+namespace isocache::internal {
+
+class Hit {
+ public:
+  // Into the file `path`, or into memory if that is null. Both must outlive the hit.
+  Hit(const std::string& target_digest, const std::string* path)
+      : target_digest_(target_digest), path_(path) {}
+
+  // Throws Failure at once if the headers are not those of a hit for this target.
+  void Append(const Response& response, std::string_view piece);
+  // Whether the body has the checksum announced. If so, the file is written.
+  bool Finish(const Response& response);
+
+  std::string& bytes() { return bytes_; }
+  Provenance& provenance() { return provenance_; }
+
+ private:
+  void Start(const Response& response);
+
+  const std::string& target_digest_;
+  const std::string* path_;
+  bool started_ = false;
+  wire::Sha256 hash_;
+  std::string bytes_;
+  std::optional<OutputFile> file_;
+  Provenance provenance_;
+};
+
+bool IsDigest(std::string_view hex);
+// A header's whole number, limited to what a clock can hold; 0 if it is none.
+std::int64_t Number(const Response& response, std::string_view header);
+std::string Text(const Response& response, std::string_view header);
+
+}  // namespace isocache::internal

@@ -1,0 +1,67 @@
+#include "client/library/renewal.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <thread>
+
+namespace isocache::internal {
+
+struct Renewal::Worker {
+  std::mutex mutex;
+  std::condition_variable wake;
+  bool stopping = false;
+  std::thread thread;
+
+  bool StopsWithin(std::chrono::milliseconds interval) {
+    std::unique_lock lock(mutex);
+    return wake.wait_until(lock, After(interval), [this] { return stopping; });
+  }
+
+  // A renewal in flight is finished, not cancelled: that would close the lease's connection.
+  void Run(Connection& connection, const std::string& path, std::chrono::milliseconds interval) {
+    // The host's signals are for its own threads.
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    try {
+      while (!StopsWithin(interval)) {
+        if (connection.Send({.method = "POST", .path = path}).status != 204) return;
+      }
+    } catch (const std::exception&) {
+      return;  // A lost lease wastes a compile at most, and the upload will meet the same trouble.
+    }
+  }
+};
+
+Renewal::Renewal(Connection& connection, const std::string& lease_path,
+                 std::chrono::milliseconds lease_time)
+    : connection_(connection), worker_(std::make_unique<Worker>()) {
+  const auto interval = std::max(lease_time / 3, std::chrono::milliseconds(20));
+  try {
+    worker_->thread =
+        std::thread(&Worker::Run, worker_.get(), std::ref(connection), lease_path, interval);
+  } catch (const std::system_error&) {
+    worker_.reset();  // Out of threads: the lease lapses, and the compile goes on.
+  }
+}
+
+Renewal::~Renewal() {
+  if (!worker_) return;
+  if (connection_.inherited()) {
+    // The thread stayed in the parent, and may have held the mutex.
+    [[maybe_unused]] const Worker* leaked = worker_.release();
+    return;
+  }
+  {
+    const std::lock_guard lock(worker_->mutex);
+    worker_->stopping = true;
+  }
+  worker_->wake.notify_one();
+  worker_->thread.join();
+}
+
+}  // namespace isocache::internal

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "client/library/connection.h"
+
+namespace isocache::internal {
+
+// Renews a lease from a thread of its own, which has the use of `connection` until this ends.
+class Renewal {
+ public:
+  Renewal(Connection& connection, const std::string& lease_path,
+          std::chrono::milliseconds lease_time);
+  Renewal(const Renewal&) = delete;
+  Renewal& operator=(const Renewal&) = delete;
+  ~Renewal();
+
+ private:
+  struct Worker;
+  Connection& connection_;
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace isocache::internal

@@ -1,0 +1,32 @@
+// Checks options, and turns them into what goes on the wire.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "isocache/client.h"
+
+namespace isocache::internal {
+
+struct Address {
+  std::string text;    // as written, or in full for the default socket
+  std::string socket;  // the path of a Unix socket, or empty
+  std::string base;    // what goes before a request's path
+  bool tls() const { return base.starts_with("https:"); }
+};
+
+// These throw Failure.
+std::vector<Address> ParseAddresses(std::string_view urls);
+void CheckOptions(const Options& options);
+
+// Indices into `addresses`, in the order in which every client tries them.
+std::vector<std::size_t> PreferenceOrder(const std::vector<Address>& addresses, std::string_view ns,
+                                         std::string_view target_digest);
+
+std::string LevelName(Level level);
+std::string DefaultWriter();
+std::string_view Trimmed(std::string_view text);
+
+}  // namespace isocache::internal

@@ -5,8 +5,8 @@ pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
 add_library(isocache_cache STATIC
   entry_codec.cc leases.cc records.cc sha256.cc
   local/archive.cc local/bodies.cc local/body_writer.cc local/capacity.cc local/catalog.cc
-  local/file_system.cc local/folder.cc local/hot_tier.cc local/index.cc local/schema.cc
-  local/store.cc local/store_maintenance.cc local/store_operator.cc local/store_programs.cc
+  local/file_system.cc local/folder.cc local/hot_tier.cc local/index.cc local/guarded_env.cc
+  local/schema.cc local/store.cc local/store_maintenance.cc local/store_operator.cc local/store_programs.cc
   local/tar.cc local/transaction.cc local/transaction_entries.cc)
 # These files share heavy headers, so they build several times faster together.
 set_target_properties(isocache_cache PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)

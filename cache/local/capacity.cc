@@ -80,7 +80,7 @@ std::uint64_t Capacity::Planned(const TotalsRow& totals) const {
 
 // The record of evictions stays when all else has gone.
 std::uint64_t Capacity::LargestAt(std::uint64_t limit) const {
-  return Minus(limit, IndexAllowance(std::min(options_.max_bytes / 100, 32 * kMiB)));
+  return Minus(limit, IndexAllowance(unit_));
 }
 
 std::uint64_t Capacity::MeasuredIndex(bool afresh) {

@@ -50,7 +50,7 @@ void Catalog::RequireWritable(bool try_now) {
   if (!index_.writable() && (try_now || now >= next_reopen_) &&
       (index_.damaged() || folder_.Space().free >= 2 * unit_)) {
     next_reopen_ = now + kReopenInterval;
-    folder_.MakeDirectories();
+    folder_.Restore();
     loaded_ = false;
     index_.Reopen();
     // The write that failed may have been applied after all.

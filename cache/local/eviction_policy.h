@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 namespace isocache::cache {
@@ -24,7 +25,10 @@ struct Aging {
   double Priority(double value_per_byte, std::uint64_t hits) const {
     // Without a limit, a busy week would outlast years of disuse.
     constexpr std::uint64_t kMostHits = 255;
-    return level + (value_per_byte * static_cast<double>(1 + std::min(hits, kMostHits)));
+    const auto uses = static_cast<double>(1 + std::min(hits, kMostHits));
+    // Programs fall out of use as code changes. With the plain product, what was once popular
+    // stays so long that a roomy cache does worse than LRU (see tests/bench/store_policy.cc).
+    return level + (std::pow(value_per_byte, 0.75) * std::sqrt(uses));
   }
   void Evicted(double priority) { level = std::max(level, priority); }
 };

@@ -11,7 +11,6 @@ namespace isocache::cache {
 void ThrowIfFailed(const rocksdb::Status& status, std::string_view action) {
   if (status.ok()) return;
   const std::string message = "cannot " + std::string(action) + ": " + status.ToString();
-  if (status.IsCorruption()) throw Damaged(message);
   throw Error(status.IsNoSpace() ? Error::Code::kNoSpace : Error::Code::kIo, message);
 }
 

@@ -21,7 +21,7 @@ class Damaged : public Error {
   explicit Damaged(const std::string& message) : Error(Code::kIo, message) {}
 };
 
-// Throws Damaged, or Error with kNoSpace or kIo, unless the status is good.
+// Throws Error with kNoSpace or kIo, unless the status is good.
 void ThrowIfFailed(const rocksdb::Status& status, std::string_view action);
 [[noreturn]] void ThrowErrno(std::string_view action, const std::filesystem::path& path);
 

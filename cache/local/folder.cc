@@ -60,8 +60,8 @@ Folder::Folder(const fs::path& root, std::shared_ptr<FileSystem> file_system)
     if (errno != EWOULDBLOCK) ThrowErrno("lock the folder", root_);
     throw Error(Error::Code::kLocked, root_.string() + " is in use by another daemon");
   }
-  if (!HasFormat()) WriteFormat();
-  MakeDirectories();
+  if (!HasFormat()) RequireUnused();
+  Restore();
   RemoveUnclaimedUploads();
 }
 
@@ -89,7 +89,7 @@ bool Folder::HasFormat() const {
   return true;
 }
 
-void Folder::WriteFormat() {
+void Folder::RequireUnused() const {
   // The store deletes what it does not recognise in these, so they must not be someone else's.
   for (const char* name : {"index", "bodies", "incoming"}) {
     if (std::error_code error; fs::exists(root_ / name, error)) {
@@ -97,14 +97,18 @@ void Folder::WriteFormat() {
                                         "' but no FORMAT file; empty it or use another folder");
     }
   }
+}
+
+void Folder::WriteFormat() {
   const auto file = file_system_->Create(root_ / "FORMAT.new");
   file->Append(std::string(kFormatPrefix) + std::to_string(kFormat) + "\n");
   file->SyncAndClose();
   file_system_->Rename(root_ / "FORMAT.new", root_ / "FORMAT");
 }
 
-void Folder::MakeDirectories() {
-  const std::scoped_lock lock(mutex_);
+void Folder::Restore() {
+  const std::scoped_lock lock(restore_mutex_);
+  if (!HasFormat()) WriteFormat();
   for (const char* name : {"index", "bodies", "incoming"}) {
     file_system_->MakeDirectory(root_ / name);
   }

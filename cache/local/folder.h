@@ -35,8 +35,8 @@ class Folder {
   std::filesystem::path IndexPath() const { return root_ / "index"; }
   std::filesystem::path IncomingPath(FileId id) const;
   std::filesystem::path BodyPath(FileId id) const;
-  // Also puts back those that were deleted under a running store.
-  void MakeDirectories();
+  // Puts back the format file and the folders, if someone has deleted them under a running store.
+  void Restore();
 
   // A claimed file is safe from the sweep, although the index does not know it yet.
   FileId Claim();
@@ -49,6 +49,7 @@ class Folder {
 
  private:
   bool HasFormat() const;
+  void RequireUnused() const;
   void WriteFormat();
   std::filesystem::path Shard(FileId id) const;
   void ForEachUnclaimed(const std::filesystem::path& directory,
@@ -57,6 +58,7 @@ class Folder {
   std::shared_ptr<FileSystem> file_system_;
   std::filesystem::path root_;
   Descriptor lock_;
+  std::mutex restore_mutex_;
   std::mutex mutex_;
   std::random_device random_;
   std::set<FileId> claimed_;

@@ -6,10 +6,12 @@
 #include <rocksdb/listener.h>
 #include <rocksdb/table.h>
 
+#include "cache/local/guarded_env.h"
+
 namespace isocache::cache {
 namespace {
 
-constexpr std::size_t kBlockCacheBytes = std::size_t{32} << 20;
+constexpr std::size_t kBlockCacheBytes = std::size_t{48} << 20;
 constexpr std::size_t kRowsPerScan = 256;
 
 // RocksDB's own log would grow inside the cap. Its errors reach the operator as statuses.
@@ -24,6 +26,7 @@ rocksdb::Options OptionsFor(std::uint64_t unit) {
   rocksdb::Options options;
   options.create_if_missing = true;
   options.info_log = std::make_shared<NoLog>();
+  options.db_host_id.clear();
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   options.max_bgerror_resume_count = 0;
@@ -52,12 +55,18 @@ rocksdb::Options OptionsFor(std::uint64_t unit) {
   table.block_cache = rocksdb::NewLRUCache(kBlockCacheBytes, 2, false, 0.8);
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
+  table.block_size = 8 << 10;
   table.partition_filters = true;
   table.cache_index_and_filter_blocks = true;
   table.checksum = rocksdb::kXXH3;
   table.format_version = 5;  // pinned, so that a store can go back to an older RocksDB
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   return options;
+}
+
+// Neither goes away by trying again.
+bool IsDamage(const rocksdb::Status& status) {
+  return status.IsCorruption() || status.IsPathNotFound();
 }
 
 // The first key after all that have this prefix. Prefixes start with a letter, so there is one.
@@ -89,8 +98,10 @@ class Index::Listener : public rocksdb::EventListener {
 Index::Index(Folder& folder, std::uint64_t unit, std::function<void(std::string_view)> warn)
     : folder_(folder),
       warn_(std::move(warn)),
+      env_(NewGuardedEnv(*folder.file_system().env(),
+                         [this](const rocksdb::Status& status) { Fail(status); })),
       options_(std::make_unique<rocksdb::Options>(OptionsFor(unit))) {
-  options_->env = folder.file_system().env();
+  options_->env = env_.get();
   options_->listeners.push_back(std::make_shared<Listener>(*this));
   Open();
   if (!db_) RequireWritable();
@@ -116,7 +127,7 @@ void Index::Open() {
     writable_ = status.ok() && failures == failures_;
   };
   if (!damaged_) open();
-  if (damaged_ || status.IsCorruption()) {
+  if (damaged_ || IsDamage(status)) {
     warn_("the index is damaged, so the store starts again empty: " +
           (status.ok() ? failure_.what() : status.ToString()));
     db_ = std::unique_ptr<rocksdb::DB>(std::exchange(db, nullptr));
@@ -158,12 +169,12 @@ std::shared_lock<std::shared_mutex> Index::Use() {
 
 void Index::Fail(const rocksdb::Status& status) {
   try {
-    ThrowIfFailed(status, status.IsCorruption() ? "read the index" : "write to the index");
+    ThrowIfFailed(status, IsDamage(status) ? "read the index" : "write to the index");
   } catch (const Error& error) {
     std::unique_lock lock(mutex_);
     ++failures_;
     failure_ = error;
-    if (status.IsCorruption()) damaged_ = true;
+    if (IsDamage(status)) damaged_ = true;
     if (!writable_.exchange(false)) return;
     lock.unlock();
     warn_(std::string("serving hits only, for now: ") + error.what());
@@ -177,14 +188,11 @@ void Index::RequireWritable() {
 }
 
 void Index::CheckRead(const rocksdb::Status& status) {
-  if (status.IsCorruption()) Fail(status);
+  if (IsDamage(status)) {
+    Fail(status);
+    throw Damaged("cannot read the index: " + status.ToString());
+  }
   ThrowIfFailed(status, "read the index");
-}
-
-void Index::CheckWrite(const rocksdb::Status& status) {
-  if (status.ok()) return;
-  if (writable_) Fail(status);
-  RequireWritable();
 }
 
 std::optional<std::string> Index::Get(std::string_view key) {
@@ -245,7 +253,9 @@ Index::Ticket Index::Write(const Batch& batch) {
   }
   const auto use = Use();
   RequireWritable();
-  CheckWrite(db_->Write({}, &rows));
+  const rocksdb::Status status = db_->Write({}, &rows);
+  if (!status.ok() && writable_) Fail(status);
+  RequireWritable();  // a good status is not enough: see guarded_env.h
   bytes_written_ += rows.GetDataSize();
   const std::scoped_lock lock(mutex_);
   ++last_.write;

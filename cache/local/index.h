@@ -69,12 +69,12 @@ class Index {
   void Open();
   void Fail(const rocksdb::Status& status);
   void CheckRead(const rocksdb::Status& status);
-  void CheckWrite(const rocksdb::Status& status);
   std::vector<Row> Read(std::string_view prefix, std::size_t limit, std::string_view from,
                         bool backwards);
 
   Folder& folder_;
   const std::function<void(std::string_view)> warn_;
+  std::unique_ptr<rocksdb::Env> env_;
   std::unique_ptr<rocksdb::Options> options_;
   std::atomic<bool> writable_ = false;
   std::atomic<bool> damaged_ = false;

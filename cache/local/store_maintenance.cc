@@ -44,6 +44,7 @@ void LocalStore::Maintain() {
 void LocalStore::DoChores(bool all) {
   const std::scoped_lock lock(chores_mutex_);
   try {
+    folder_.Restore();
     catalog_.RequireWritable(all);
   } catch (const Error&) {
     // Hits that can never be counted would pile up.
@@ -57,7 +58,6 @@ void LocalStore::DoChores(bool all) {
   if (!options_.write_behind) DropQueue();
   Expire();
   capacity_.Trim([this] { return stopping_.load(); });
-  folder_.MakeDirectories();
 }
 
 void LocalStore::DoLongJobs(bool all) {

@@ -7,11 +7,8 @@ namespace {
 constexpr std::uint64_t kMostQueued = 100'000;
 // About what an entry's rows take.
 constexpr std::uint64_t kEntryBytes = 1024;
-
-// A record takes about 250 bytes, so they stay under 1% of the cap.
-std::uint64_t MostEvictionRecords(std::uint64_t max_bytes) {
-  return std::min<std::uint64_t>(max_bytes / (32 << 10), 100'000);
-}
+// And one record of an eviction. Together they may have as much as a memtable.
+constexpr std::uint64_t kEvictionBytes = 256;
 
 }  // namespace
 
@@ -163,7 +160,7 @@ void Transaction::RecordEviction(const EntryKey& key, std::string_view reason) {
   Add(nullptr, keys::EvictionPosition(position), keys::Eviction(key));
 
   // Two at most, which catches up in time after the cap was lowered.
-  const std::uint64_t most = MostEvictionRecords(options_.max_bytes);
+  const std::uint64_t most = catalog_.unit_ / kEvictionBytes;
   for (int i = 0; i < 2 && totals_.next_eviction - totals_.first_eviction > most; ++i) {
     const std::uint64_t oldest = totals_.first_eviction++;
     const auto record_key = Get(keys::EvictionPosition(oldest));

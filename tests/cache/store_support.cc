@@ -132,6 +132,15 @@ std::vector<ListedEntry> ListAll(Store& store, const Filter& filter) {
   return listed;
 }
 
+Progress ImportFrom(Store& store, std::string_view archive, const std::string& ns) {
+  return store.Import(ns, [&](std::span<char> buffer) {
+    const std::size_t size =
+        archive.copy(buffer.data(), std::min<std::size_t>(buffer.size(), 5001));
+    archive.remove_prefix(size);
+    return size;
+  });
+}
+
 std::optional<Error::Code> CodeOf(const std::function<void()>& action) {
   try {
     action();

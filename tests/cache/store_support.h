@@ -55,6 +55,7 @@ bool PutKv(Store& store, const std::string& name, std::string_view value,
 std::string ReadAll(Body& body);
 std::optional<std::string> Fetch(Store& store, const EntryKey& key);
 std::vector<ListedEntry> ListAll(Store& store, const Filter& filter = {.ns = "ns"});
+Progress ImportFrom(Store& store, std::string_view archive, const std::string& ns = "ns");
 // The code of the Error that the action throws, if it does.
 std::optional<Error::Code> CodeOf(const std::function<void()>& action);
 

@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::string_view kRedisDoor = "redis";
 constexpr std::uint64_t kMaxWords = 1024;
+// Of any command but MGET, so that a caller without a token cannot make the daemon hold much.
+constexpr std::uint64_t kMaxArguments = 8;
 constexpr std::uint64_t kMaxValueBytes = std::uint64_t{4} << 30;
 
 // The stream is out of step, so the connection ends after this answer.
@@ -16,7 +18,12 @@ struct ProtocolError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Inductor's values are JSON objects that end in this field.
+HttpError UnknownCommand(const std::string& command) {
+  return BadRequest("unknown command '" + command.substr(0, 32) +
+                    "', or wrong arguments; isocached has GET, MGET and SET");
+}
+
+// Inductor's values are JSON objects that have this field at or near their end.
 std::uint64_t TimeTakenMs(std::string_view tail) {
   constexpr std::string_view kField = "\"time_taken_ms\":";
   const std::size_t field = tail.rfind(kField);
@@ -77,8 +84,8 @@ class Session {
     co_return *length;
   }
 
-  Task<std::uint64_t> BeginWord(std::uint64_t limit) {
-    const std::uint64_t size = co_await ReadLength('$', limit);
+  Task<std::uint64_t> BeginWord() {
+    const std::uint64_t size = co_await ReadLength('$', kMaxValueBytes);
     --words_left_;
     bytes_left_ = size + 2;
     co_return size;
@@ -90,7 +97,11 @@ class Session {
   }
 
   Task<std::string> ReadWord() {
-    const std::uint64_t size = co_await BeginWord(kMaxKvKeyBytes);
+    const std::uint64_t size = co_await BeginWord();
+    if (size > kMaxKvKeyBytes) {
+      throw BadRequest("a key or an argument has " + std::to_string(kMaxKvKeyBytes) +
+                       " bytes at most");
+    }
     std::string word(size + 2, '\0');
     co_await Read(word);
     if (!word.ends_with("\r\n")) throw ProtocolError("a word is longer than announced");
@@ -101,7 +112,7 @@ class Session {
   Task<> SkipCommand() {
     co_await connection_.Skip(std::exchange(bytes_left_, 0));
     while (words_left_ > 0) {
-      co_await BeginWord(kMaxValueBytes);
+      co_await BeginWord();
       co_await connection_.Skip(std::exchange(bytes_left_, 0));
     }
   }
@@ -135,6 +146,11 @@ class Session {
       co_await Set();
       co_return true;
     }
+    if (command == "MGET") {
+      Require(Right::kRead);
+    } else if (words_left_ > kMaxArguments) {
+      throw UnknownCommand(command);
+    }
     Words words;
     while (words_left_ > 0) {
       std::string word = co_await ReadWord();
@@ -164,8 +180,9 @@ class Session {
         (EqualsIgnoringCase(words[0], "SETINFO") || EqualsIgnoringCase(words[0], "SETNAME"))) {
       return "+OK\r\n";
     }
-    throw BadRequest("unknown command '" + command.substr(0, 32) +
-                     "', or wrong arguments; isocached has GET, MGET and SET");
+    // Libraries probe for optional features on each connection, which is no error to count.
+    if (command == "CLIENT") return "-ERR unknown subcommand\r\n";
+    throw UnknownCommand(command);
   }
 
   std::string Hello(const Words& words) {
@@ -204,7 +221,7 @@ class Session {
     std::string writer = Require(Right::kWrite)->name;
     if (words_left_ != 2) throw BadRequest("SET takes a key and a value, and no options");
     const std::string key = co_await ReadWord();
-    const std::uint64_t size = co_await BeginWord(kMaxValueBytes);
+    const std::uint64_t size = co_await BeginWord();
     cache::Entry entry = KvEntry(ns_, key, std::move(writer), size);
     std::string tail;
     const Reader read = [&](std::span<char> into) { return ReadValue(into, tail, entry); };

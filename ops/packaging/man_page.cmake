@@ -1,0 +1,70 @@
+# cmake -D PROGRAM=... -D TEMPLATE=... -D OUTPUT=... -D VERSION=... -P man_page.cmake
+# Fills a man page's options and commands from the program's --help, so the two cannot differ.
+
+function(read_help result)
+  execute_process(COMMAND ${PROGRAM} ${ARGN} --help OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+function(escape text result)
+  string(REPLACE "\\" "\\e" text "${text}")
+  string(REPLACE "-" "\\-" text "${text}")
+  string(REPLACE "~" "\\(ti" text "${text}")
+  string(REPLACE "`" "\\(ga" text "${text}")
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+# The positionals and options in a help text, as tagged paragraphs.
+function(arguments_of help result)
+  string(REGEX MATCHALL "\n(Positionals|Options):(\n +[^\n]*)+" text "${help}")
+  string(REGEX REPLACE ";?\n(Positionals|Options):" "" text "${text}")
+  # A description starts in column 31: on the next line, if its name is long. A tab marks it.
+  string(REGEX REPLACE " *\n   +" "\t" text "${text}")
+  string(REPLACE "\n" "\n\n" text "${text}\n")
+  string(REPEAT "[^\n\t]" 28 name)
+  string(REGEX REPLACE "\n(  ${name})([^\n\t]*)\n" "\n\\1\t\\2\n" text "${text}")
+  escape("${text}" text)
+  string(REGEX REPLACE "\n+  ([^ \n\t]+)(( [^ \n\t]+)*) *\t?" "\n.TP\n\\\\fB\\1\\\\fI\\2\\\\fR\n\\\\&"
+    text "${text}")
+  string(STRIP "${text}" text)
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+function(footer_of help result)
+  set(lists "\n(Positionals|Options|Subcommands):(\n +[^\n]*)+")
+  string(REGEX REPLACE "^.*\nUsage: [^\n]*|${lists}" "" text "${help}")
+  string(STRIP "${text}" text)
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+read_help(help)
+# Every command inherits this, and the page has sections of its own for what it says.
+footer_of("${help}" common_footer)
+arguments_of("${help}" OPTIONS)
+
+string(REGEX MATCH "\nSubcommands:(\n +[^\n]*)+" names "${help}")
+string(REGEX MATCHALL "\n  [a-z-]+" names "${names}")
+set(COMMANDS "")
+foreach(name IN LISTS names)
+  string(STRIP "${name}" name)
+  read_help(help ${name})
+  string(REGEX MATCH "^(.*)\nUsage: [^\n]* ${name}( [^\n]*)?" unused "${help}")
+  escape("${name}${CMAKE_MATCH_2}" usage)
+  string(STRIP "${CMAKE_MATCH_1}" summary)
+  escape("${summary}" summary)
+  footer_of("${help}" footer)
+  if(NOT footer STREQUAL common_footer)
+    escape("${footer}" footer)
+    string(APPEND summary ".\n\\&${footer}")
+  endif()
+  string(REGEX REPLACE "\n  -h,--help[^\n]*" "" help "${help}")
+  arguments_of("${help}" arguments)
+  string(APPEND COMMANDS ".SS ${usage}\n\\&${summary}\n")
+  if(arguments)
+    string(APPEND COMMANDS "${arguments}\n")
+  endif()
+endforeach()
+string(STRIP "${COMMANDS}" COMMANDS)
+
+configure_file(${TEMPLATE} ${OUTPUT} @ONLY)
+file(TOUCH ${OUTPUT})

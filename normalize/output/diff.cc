@@ -223,9 +223,11 @@ class Comparison {
                DescribeDifference(*found.kernel_a, *found.kernel_b);
       }
       if (const auto use = a_.UseOfConstant(id_x, frame.unit_a); use && *title == '\0') {
+        // JAX gives a constant the line that called the whole function, so the use comes first.
         const auto where = [](const Walker& side, NodeId constant, NodeId unit) {
           const auto user = side.UseOfConstant(constant, unit);
-          return side.Where(side.at(constant).location == kNoTerm && user ? user->user : constant);
+          return side.Where(user && side.at(user->user).location != kNoTerm ? user->user
+                                                                            : constant);
         };
         return Path() + " → " + a_.Name(use->user) + ", operand " + std::to_string(use->operand) +
                (found.part.empty() ? "" : ", " + found.part) + ": " + found.a +

@@ -152,7 +152,8 @@ class Listing {
                                        {custom ? " " : " with ", node.properties},
                                        {" ", node.attributes},
                                        {" : ", node.type}}) {
-      if (term == kNoTerm) continue;
+      if (term == kNoTerm || (custom && term == node.properties && terms_.text(term).empty()))
+        continue;
       out_ += before;
       printer_.Print(term);
     }

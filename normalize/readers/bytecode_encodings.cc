@@ -29,6 +29,9 @@ constexpr Encoding kBuiltinAttributes[] = {
     {20, "sparse<$T,$A,$A>"},
     {21, "", Shape::kDistinct},
     {22, "file_range<$A,[$*u]>"},
+    {23, "affine_map<$r>"},
+    {24, "affine_set<$r>"},
+    {25, "strided<offset=$s,[$*s]>"},
 };
 
 constexpr Encoding kBuiltinTypes[] = {
@@ -65,6 +68,7 @@ constexpr Encoding kBuiltinTypes[] = {
     {30, "f6E2M3FN"},
     {31, "f6E3M2FN"},
     {32, "f8E8M0FNU"},
+    {33, "token"},
 };
 
 constexpr Encoding kStablehloAttributes[] = {

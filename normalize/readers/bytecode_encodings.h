@@ -27,7 +27,7 @@ struct Encoding {
   unsigned code;
   // The entry's text, in which each '$' reads a field. "$*" before a letter reads a list of them.
   //   u unsigned   s signed   b byte   D double   d a shape's dimensions
-  //   A attribute  T type     S string
+  //   A attribute  T type     S string   r the rest of the entry, which refers to nothing
   //   ? optional attribute    p optional number   c a flag byte, then A   C a flag number, then A
   //   X string that names an axis   Y attribute that does   M attribute that names a mesh
   std::string_view format;

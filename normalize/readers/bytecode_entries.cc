@@ -185,6 +185,9 @@ void BytecodeEntries::DecodeField(char field, ByteCursor& in, std::string& text,
     case 'b':
       text += std::to_string(in.Byte());
       return;
+    case 'r':
+      text += Hex(in.Bytes(in.rest().size()));
+      return;
     case 'D':
       text += FormatScalar("f64", in.Signed());
       return;

@@ -87,7 +87,7 @@ bool MlirReader::AppendPlainTensor(std::size_t start) {
   const std::size_t opener = in_.offset();
   in_.Advance();
   const std::string_view shape = in_.TakeWord();
-  if (in_.Peek() != '>' || shape.size() + 2 > kMaxInlineGroup || shape.ends_with('e')) {
+  if (in_.Peek() != '>' || shape.size() + 2 > kMaxInlineGroup) {
     in_.Seek(opener);
     return false;
   }

@@ -1,0 +1,10 @@
+isocache_test(normalize_test
+  SOURCES
+    bytecode_test.cc
+    diff_test.cc
+    hlo_json_test.cc
+    inputs_test.cc
+    mlir_text_test.cc
+    names_test.cc
+  LIBRARIES isocache_normalize OpenSSL::Crypto)
+target_compile_definitions(normalize_test PRIVATE TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")

@@ -77,7 +77,9 @@ def write(lowered, form):
 
 
 def lower(source, name="train", constant="1.5", blank_lines=0):
-    source = "\n" * blank_lines + HEADER + source.replace("NAME", name).replace("CONSTANT", constant)
+    source = (
+        "\n" * blank_lines + HEADER + source.replace("NAME", name).replace("CONSTANT", constant)
+    )
     names = {}
     exec(compile(source, f"{name}.py", "exec"), names)
     return names["lowered"]
@@ -85,7 +87,11 @@ def lower(source, name="train", constant="1.5", blank_lines=0):
 
 def main():
     jax.config.update("jax_hlo_source_file_canonicalization_regex", ".*/")
-    variants = {"": {}, "-moved": {"name": "fit", "blank_lines": 5}, "-changed": {"constant": "2.5"}}
+    variants = {
+        "": {},
+        "-moved": {"name": "fit", "blank_lines": 5},
+        "-changed": {"constant": "2.5"},
+    }
     for program, (source, forms) in PROGRAMS.items():
         for suffix, changes in variants.items():
             for form in forms:

@@ -1,4 +1,4 @@
-// Much of what MLIR's text can hold, in one program.
+// Much of what MLIR's text can hold.
 !row = tensor<4xf32>
 #map = affine_map<(d0)[s0] -> (d0 + s0)>
 #set = affine_set<(d0) : (d0 - 1 >= 0, d0 <= 8)>

@@ -78,6 +78,7 @@ bool FleetLeases::Move(const EntryKey& key, State from, State to) {
   if (found == leases_.end() || found->second.state != from) return false;
   found->second.state = to;
   found->second.progress_at = Clock::now();
+  if (from == State::kCompiling) found->second.upload_began_at = found->second.progress_at;
   if (to != State::kUploading) changed_.notify_all();
   return true;
 }
@@ -101,7 +102,8 @@ std::vector<std::pair<EntryKey, FleetLeases::Lease>> FleetLeases::TakeDue() {
   std::vector<std::pair<EntryKey, Lease>> due;
   for (auto at = leases_.begin(); at != leases_.end();) {
     Lease& lease = at->second;
-    if (lease.state == State::kUploading && now - lease.progress_at > kLongestStall) {
+    if (lease.state == State::kUploading &&
+        now - lease.progress_at > kLongestStall + (lease.progress_at - lease.upload_began_at) / 4) {
       lease.state = State::kStalled;
     }
     const bool ends = lease.state == State::kEnded || lease.state == State::kStalled;

@@ -10,6 +10,7 @@ namespace isocache::cache::shared {
 // Thread-safe. Only Acquire and HeldElsewhere wait on the network, and they throw Unavailable.
 class FleetLeases {
  public:
+  // Plus a quarter of the time that the upload has run, since a large one is slow to complete.
   static constexpr Millis kLongestStall{3'000};
 
   enum class Grant {
@@ -39,6 +40,7 @@ class FleetLeases {
     std::string token;
     State state = State::kCompiling;
     Clock::time_point renew_at;
+    Clock::time_point upload_began_at;
     Clock::time_point progress_at;
   };
 

@@ -30,6 +30,15 @@ void Context::Warn(const std::string& topic, std::string_view detail) {
   warn_(topic + ": " + std::string(detail));
 }
 
+Health::Health(Context& context, std::string server, std::initializer_list<const char*> operations)
+    : context_(context), server_(std::move(server)) {
+  // Prometheus sees no increase in a counter that first appears above zero.
+  for (const char* operation : operations) {
+    for (const char* result : {"ok", "absent", "error", "skipped"})
+      stats_.requests[{operation, result}] = 0;
+  }
+}
+
 bool Health::open() const {
   const std::lock_guard lock(mutex_);
   return breaker_.open();

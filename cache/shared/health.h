@@ -39,7 +39,7 @@ class Context {
 // One server's breaker and counters. Thread-safe.
 class Health {
  public:
-  Health(Context& context, std::string server) : context_(context), server_(std::move(server)) {}
+  Health(Context& context, std::string server, std::initializer_list<const char*> operations);
 
   bool open() const;
   bool ProbeDue() const;

@@ -47,7 +47,6 @@ Resolver::Outcome Resolver::WaitElsewhere(const EntryKey& key) {
 
 Resolver::Outcome Resolver::AskFleet(const EntryKey& key, bool want_lease) {
   FleetLeases* leases = key.space == KeySpace::kPrograms ? parts_.leases : nullptr;
-  if (leases != nullptr && leases->Compiling(key)) return Outcome::kAbsent;
   if (leases != nullptr && ReadRecently(key)) {
     try {
       if (leases->HeldElsewhere(key)) return Outcome::kElsewhere;
@@ -72,7 +71,10 @@ Resolver::Outcome Resolver::AskFleet(const EntryKey& key, bool want_lease) {
 // On any failure the worker compiles at once: a result that cannot be read is not worth a wait.
 Resolver::Outcome Resolver::Decide(const EntryKey& key, bool want_lease) {
   try {
+    // In this order, a compile that ends just now is seen as one or the other.
+    const bool compiling = parts_.leases != nullptr && parts_.leases->Compiling(key);
     if (parts_.store.Describe(key)) return Outcome::kStored;
+    if (compiling) return Outcome::kAbsent;
     if (key.space == KeySpace::kKv && !parts_.shares_kv) return Outcome::kAbsent;
     if (parts_.may_read()) return AskFleet(key, want_lease);
     parts_.health.Count("get", "skipped");

@@ -52,7 +52,7 @@ S3Bucket::S3Bucket(Context& context, const BucketAddress& address, const AwsSett
       url_(BucketUrl(address.name, settings)),
       prefix_(address.prefix),
       region_(settings.region),
-      health_(context, "the bucket"),
+      health_(context, "the bucket", {"get", "put", "list", "abort"}),
       http_(settings.ca_bundle),
       credentials_(context, http_, std::move(environment)) {}
 

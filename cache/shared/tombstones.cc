@@ -209,7 +209,7 @@ void Tombstones::Poll(const std::function<void()>& on_purges_known) {
     LoadPurges();
     on_purges_known();
   }
-  if (!polled_ms_) polled_ms_ = began_ms();
+  if (!polled_ms_) polled_ms_ = started_ms_ + offset_ms();
   const std::string from = LogPosition(std::min(*polled_ms_, began_ms()) - kOverlapMs);
   const std::vector<std::string> names = bucket_->List(std::string(kLogFolder), from);
   const std::int64_t listed_ms = began_ms();

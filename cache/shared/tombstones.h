@@ -57,6 +57,7 @@ class Tombstones {
   Bucket* const bucket_;
   const std::uint32_t key_scheme_;
   const std::function<std::int64_t()> wall_ms_;
+  const std::int64_t started_ms_ = wall_ms_();
   std::atomic<std::uint64_t> applied_ = 0;
 
   mutable std::shared_mutex mutex_;

@@ -122,7 +122,8 @@ Valkey::Valkey(Context& context, ValkeyAddress address, std::string prefix)
     : context_(context),
       address_(std::move(address)),
       prefix_(std::move(prefix)),
-      health_(context, "the lease server") {
+      health_(context, "the lease server",
+              {"acquire", "check", "renew", "release", "get", "put", "ping"}) {
   for (const std::string& file :
        {address_.password_file, address_.ca_file, address_.cert_file, address_.key_file}) {
     if (!file.empty()) ReadSecretFile(file, "the lease server's file");

@@ -82,7 +82,7 @@ class Node : public Bucket {
   const std::filesystem::path dir_ = testing::TempDir() + "isocache-" + RandomId();
   std::unique_ptr<Store> store_ = Store::Open({.dir = dir_, .min_free_bytes = 0});
   Context context_{nullptr};
-  Health health_{context_, "the bucket"};
+  Health health_{context_, "the bucket", {}};
 };
 
 TEST(Tombstones, CoverWhatCameBeforeThemWhateverTheClocks) {
@@ -139,6 +139,18 @@ TEST(Tombstones, ADaemonThatWasDownReadsWhatItMissedAndAFreshOneNoHistory) {
   EXPECT_EQ(fresh.gets, 0);
   EXPECT_TRUE(fresh.tombstones->Buried(bad));
   EXPECT_FALSE(fresh.tombstones->Buried(fresh.Add("bad")));
+}
+
+TEST(Tombstones, ADaemonThatStartsEmptyDuringAnOutageReadsTheLogFromItsStart) {
+  World world;
+  Node sender(world);
+  Node cut_off(world);
+  cut_off.Add("value");
+  sender.tombstones->AddRemoval(Node::Key("value"), std::nullopt);
+  sender.Sync();
+  world.now_ms += kHourMs;
+  cut_off.Sync();
+  EXPECT_FALSE(cut_off.Has("value"));
 }
 
 TEST(Tombstones, AnOlderRemovalDoesNotShortenANewerOne) {

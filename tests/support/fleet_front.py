@@ -3,6 +3,7 @@
 import http.client
 import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ class Answer(NamedTuple):
     body: bytes = b""
     headers: tuple = ()
     cut_at: int | None = None  # the connection breaks after this many bytes of the body
+    seconds_per_byte: float = 0
 
 
 def s3_error(status, code, message=""):
@@ -40,7 +42,11 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in (*answer.headers, ("Content-Length", len(answer.body))):
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(answer.body[: answer.cut_at])
+        body = answer.body[: answer.cut_at]
+        while answer.seconds_per_byte and body:
+            time.sleep(answer.seconds_per_byte)
+            body = body[self.wfile.write(body[:1]) :]
+        self.wfile.write(body)
         self.close_connection = answer.cut_at is not None
 
     do_GET = do_PUT = do_POST = do_DELETE = serve

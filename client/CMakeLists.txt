@@ -32,8 +32,6 @@ add_executable(isocache
   command/doctor.cc command/executables.cc command/main.cc command/operate.cc command/programs.cc
   command/run.cc command/terminal.cc)
 target_link_libraries(isocache PRIVATE isocache_client_objects isocache_normalize CLI11::CLI11)
-# CLI11 takes long to optimize, and runs once.
-set_source_files_properties(command/main.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/isocache)

@@ -109,11 +109,12 @@ Target::Fields InputFiles(const Arguments& arguments, const std::string& binary)
     const std::string& argument = arguments.command[i];
     if (argument.starts_with('@') && IsRegularFile(argument.substr(1))) {
       files["run.argument." + std::to_string(i)] = argument.substr(1);
-    } else if (wants_script && !argument.starts_with('-')) {
+    } else if (argument == "-c" || argument == "-m") {
+      wants_script = false;  // The code is not in a file, and what follows is for it.
+    } else if (wants_script && IsRegularFile(argument) &&
+               WithPlaceholders(argument, arguments)[0] != '{') {
       wants_script = false;
-      if (IsRegularFile(argument) && WithPlaceholders(argument, arguments)[0] != '{') {
-        files["run.script"] = argument;
-      }
+      files["run.script"] = argument;
     }
   }
   return files;
@@ -216,17 +217,16 @@ int Run(const Arguments& arguments) {
     return kSuccess;
   }
 
-  bool changed = false;
   const Result result = Client(arguments.options).GetOrCompileFile(request, output, [&] {
     execute();
-    changed = stamps() != before;
+    if (!fs::exists(output, ignored)) {
+      internal::ThrowFileError(arguments.command[0], "did not write " + wire::Printable(output));
+    }
+    const bool changed = stamps() != before;
     if (changed)
       Tell("warning: an input changed while the command ran, so its result is not stored");
     return !changed;
   });
-  if (!result.ok && !changed && result.outcome != Outcome::kCancelled) {
-    internal::ThrowFileError(arguments.command[0], "did not write " + wire::Printable(output));
-  }
   if (arguments.verbose) PrintOutcome(result);
   return kSuccess;
 }

@@ -288,7 +288,7 @@ void Call::TakeMiss(const Response& response) {
 
 void Call::Upload(const Content& executable, milliseconds compile_time) {
   const std::string checksum = Sha256Hex(executable);
-  renewal_.reset();
+  if (renewal_) renewal_->Stop(deadline_);
   OnSomeDaemon([&] {
     // The look-up is what finds out whether a daemon may be sent this writer's bytecode.
     if (!request_.producer.empty() && !generic_text_ && lease_route_.empty()) {
@@ -377,9 +377,10 @@ void Call::ReleaseLease() {
   if (lease_route_.empty()) return;
   try {
     const Exchange release{
-        .method = "DELETE", .path = lease_route_, .deadline = After(kReleaseTimeout)};
-    if (connection_->Send(release).status == 204) return;
-    connection_.reset();
+        .method = "DELETE",
+        .path = lease_route_,
+        .deadline = After(std::min(kReleaseTimeout, request_.timeout.value_or(kReleaseTimeout)))};
+    if (connection_->Send(release).status != 204) connection_.reset();
   } catch (const std::exception&) {
     connection_.reset();  // which ends the lease as well
   }

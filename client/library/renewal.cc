@@ -14,6 +14,8 @@ struct Renewal::Worker {
   std::mutex mutex;
   std::condition_variable wake;
   bool stopping = false;
+  bool finished = false;
+  std::atomic<bool> cancelled = false;
   std::thread thread;
 
   bool StopsWithin(std::chrono::milliseconds interval) {
@@ -21,19 +23,27 @@ struct Renewal::Worker {
     return wake.wait_until(lock, After(interval), [this] { return stopping; });
   }
 
-  // A renewal in flight is finished, not cancelled: that would close the lease's connection.
+  void Renew(Connection& connection, const std::string& path, std::chrono::milliseconds interval) {
+    try {
+      while (!StopsWithin(interval)) {
+        if (connection.Send({.method = "POST", .path = path, .cancelled = &cancelled}).status !=
+            204)
+          return;
+      }
+    } catch (const std::exception&) {
+      return;  // A lost lease wastes a compile at most, and the upload will meet the same trouble.
+    }
+  }
+
   void Run(Connection& connection, const std::string& path, std::chrono::milliseconds interval) {
     // The host's signals are for its own threads.
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    try {
-      while (!StopsWithin(interval)) {
-        if (connection.Send({.method = "POST", .path = path}).status != 204) return;
-      }
-    } catch (const std::exception&) {
-      return;  // A lost lease wastes a compile at most, and the upload will meet the same trouble.
-    }
+    Renew(connection, path, interval);
+    const std::lock_guard lock(mutex);
+    finished = true;
+    wake.notify_all();
   }
 };
 
@@ -49,7 +59,9 @@ Renewal::Renewal(Connection& connection, const std::string& lease_path,
   }
 }
 
-Renewal::~Renewal() {
+Renewal::~Renewal() { Stop(Clock::now()); }
+
+void Renewal::Stop(Clock::time_point deadline) {
   if (!worker_) return;
   if (connection_.inherited()) {
     // The thread stayed in the parent, and may have held the mutex.
@@ -57,11 +69,14 @@ Renewal::~Renewal() {
     return;
   }
   {
-    const std::lock_guard lock(worker_->mutex);
+    std::unique_lock lock(worker_->mutex);
     worker_->stopping = true;
+    worker_->wake.notify_all();
+    worker_->wake.wait_until(lock, deadline, [this] { return worker_->finished; });
   }
-  worker_->wake.notify_one();
+  worker_->cancelled = true;
   worker_->thread.join();
+  worker_.reset();
 }
 
 }  // namespace isocache::internal

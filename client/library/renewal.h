@@ -16,6 +16,10 @@ class Renewal {
   Renewal& operator=(const Renewal&) = delete;
   ~Renewal();
 
+  // Lets a renewal in flight finish until `deadline`: cutting it short closes the connection,
+  // and so ends the lease.
+  void Stop(Clock::time_point deadline);
+
  private:
   struct Worker;
   Connection& connection_;

@@ -30,7 +30,9 @@ json::object Call(const isocache::Client& client, const json::object& order) {
   for (const auto& field : order.at("target").as_object()) {
     request.target.Set(field.key(), std::string(field.value().as_string()));
   }
-  request.load = [&](std::string_view bytes) { return bytes != Text(order, "unloadable"); };
+  request.load = [&](std::string_view bytes) {
+    return !order.contains("unloadable") || bytes != Text(order, "unloadable");
+  };
   request.producer = Text(order, "producer");
   request.generic_text = [&] { return Text(order, "generic_text"); };
   if (order.contains("timeout_ms"))

@@ -1,0 +1,92 @@
+"""What the C++ client does beyond the conformance suite."""
+
+import contextlib
+import time
+
+import pytest
+from support.drivers import Driver
+from support.protocol import Worker, mlir
+from support.scripted_daemon import ScriptedDaemon, hit, miss
+from support.tools import wait_until
+
+
+@pytest.fixture
+def cpp():
+    with contextlib.ExitStack() as stack:
+        yield lambda url, **settings: stack.enter_context(Driver("cpp", url, **settings))
+
+
+@pytest.fixture
+def fake():
+    with contextlib.ExitStack() as stack:
+        yield lambda script: stack.enter_context(ScriptedDaemon(script))
+
+
+def test_a_timeout_does_not_bypass_the_daemon(fake, cpp):
+    server = fake(lambda request: None)
+    worker = cpp(server.url)
+    assert worker.ask(timeout_ms=100) == ("timeout", "built")
+    server.script = hit
+    assert worker.ask() == ("same-bytes", "cached")
+
+
+def test_a_trickle_is_no_progress(fake, cpp):
+    def trickle(request):
+        answer = hit(request, bytes(200))
+        yield answer[:-200]
+        for _ in range(200):
+            time.sleep(0.1)
+            yield b"\0"
+
+    assert cpp(fake(trickle).url).ask() == ("timeout", "built")
+
+
+def test_cancelling_a_wait_compiles_nothing(daemon, cpp, tmp_path):
+    cpp(daemon.url).start_compile(tmp_path / "never")
+    waiter = cpp(daemon.url)
+    waiter.send(cancel_when=tmp_path / "cancel")
+    wait_until(lambda: daemon.metric("isocache_waiters") == 1, "a waiter")
+    (tmp_path / "cancel").touch()
+    assert waiter.result() == ("cancelled", "")
+    assert waiter.ask(mlir("2.0")) == ("miss", "built")
+    assert waiter.log == []
+
+
+@pytest.mark.parametrize("mode", ["read-write", "refresh"])
+def test_an_untested_writer_sends_text(daemon, cpp, mode):
+    order = {"producer": "jaxlib/0.0.1", "generic_text": mlir().decode()}
+    assert cpp(daemon.url, mode=mode).ask(b"bytecode", **order) == ("miss", "built")
+    assert Worker(daemon).get(mlir()).body == b"built"
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ({"mode": "readonly"}, "ISOCACHE_MODE is 'readonly'"),
+        ({"level": "loose"}, "ISOCACHE_LEVEL is 'loose'"),
+        ({"wait_seconds": "1m"}, "ISOCACHE_WAIT_SECONDS is '1m'"),
+        ({"namespace": "../x"}, "the namespace '../x'"),
+        ({"token": "a\r\nb: c"}, "the token holds a space"),
+    ],
+)
+def test_a_bad_setting_is_a_warning(fake, cpp, setting, words):
+    server = fake(hit)
+    worker = cpp(server.url, **setting)
+    assert worker.ask() == worker.ask() == ("error", "built")
+    [warning] = worker.log
+    assert words in warning
+    assert server.seen == []
+
+
+def test_a_daemon_that_freezes_during_the_compile_costs_only_the_timeout(fake, cpp, tmp_path):
+    server = fake(
+        lambda r: (
+            None if "/leases/" in r.path or r.method == "PUT" else miss(r, lease="L", lease_ms=60)
+        )
+    )
+    worker = cpp(server.url)
+    worker.start_compile(tmp_path / "done", timeout_ms=1000)
+    wait_until(lambda: "/leases/" in server.seen[-1].path, "a renewal")
+    (tmp_path / "done").touch()
+    assert worker.result() == ("miss", "built")
+    assert worker.log == ["isocache: warning: the request's time ran out"]

@@ -15,7 +15,7 @@ import pytest
 from isocache import Client
 from prometheus_client.parser import text_string_to_metric_families
 from support.daemon import Daemon, exchange
-from support.fleet import BUCKET, KEYS, S3, Server, Valkey
+from support.fleet import BUCKET, KEYS, Server, Valkey, s3_for_all_modules
 from support.tools import ISOCACHED, ROOT, free_port, program, wait_until
 
 pytestmark = pytest.mark.heavy
@@ -102,7 +102,7 @@ def work(first, second, token, name, repeats):
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(request, tmp_path_factory):
     program("prometheus")
     tokens = tmp_path_factory.mktemp("tokens") / "tokens.toml"
 
@@ -112,7 +112,7 @@ def site(tmp_path_factory):
 
     reader, writer = token("prometheus", "*=read"), token("ci", "*=write")
     with contextlib.ExitStack() as stack:
-        s3, valkey = stack.enter_context(S3()), stack.enter_context(Valkey())
+        s3, valkey = s3_for_all_modules(request.config), stack.enter_context(Valkey())
         flags = ["--tokens", tokens, "--bucket", f"s3://{BUCKET}/metrics", "--s3-endpoint", s3.url]
         flags += ["--leases", valkey.url]
         env = {"HOME": tokens.parent, "no_proxy": "*", **KEYS}

@@ -146,7 +146,13 @@ Task<std::string> Exchange::ReadLine(std::size_t limit) {
 }
 
 void Exchange::Add(std::string_view name, std::string_view value) {
-  answer_headers_.append(name).append(": ").append(value).append("\r\n");
+  const std::size_t start = answer_headers_.size();
+  answer_headers_.resize(start + name.size() + value.size() + 4);
+  char* out = &answer_headers_[start];
+  for (const std::string_view part :
+       {name, std::string_view(": "), value, std::string_view("\r\n")}) {
+    out = std::copy(part.begin(), part.end(), out);
+  }
 }
 
 std::string_view Exchange::Head(int status, std::optional<std::uint64_t> length) {

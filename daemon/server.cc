@@ -189,7 +189,8 @@ void Serve(Config config) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   Credentials credentials(config);
-  asio::io_context io(1);
+  // Other threads only post, so sockets and timers need no locks.
+  asio::io_context io(BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO);
   {
     Server server(io.get_executor(), std::move(config), std::move(credentials));
     io.run();

@@ -15,11 +15,17 @@ namespace {
 
 constexpr std::string_view kHexDigits = "0123456789abcdef";
 
-int HexValue(char c) {
-  if (c >= '0' && c <= '9') return c - '0';
-  const char lower = static_cast<char>(c | 0x20);
-  return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-}
+// A table, since branches on random digits are mispredicted. -1 for what is no digit.
+constexpr auto kHexValues = [] {
+  std::array<std::int8_t, 256> values{};
+  values.fill(-1);
+  for (std::int8_t value = 0; value < 16; ++value) {
+    values[kHexDigits[value]] = values["0123456789ABCDEF"[value]] = value;
+  }
+  return values;
+}();
+
+int HexValue(char c) { return kHexValues[static_cast<unsigned char>(c)]; }
 
 bool IsAlphanumeric(char c) {
   return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
@@ -65,7 +71,8 @@ double ParseQuantity(std::string_view text, std::span<const Unit> units, std::st
 }  // namespace
 
 struct Sha256::State {
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context{EVP_MD_CTX_new(),
+                                                                  EVP_MD_CTX_free};
 };
 
 Sha256::Sha256() : state_(std::make_unique<State>()) {
@@ -96,9 +103,10 @@ Digest Sha256::Of(std::string_view bytes) {
 
 std::string ToHex(std::span<const std::uint8_t> bytes) {
   std::string hex(bytes.size() * 2, '0');
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
-    hex[2 * i] = kHexDigits[bytes[i] >> 4];
-    hex[2 * i + 1] = kHexDigits[bytes[i] & 15];
+  char* out = hex.data();
+  for (const std::uint8_t byte : bytes) {
+    *out++ = kHexDigits[byte >> 4];
+    *out++ = kHexDigits[byte & 15];
   }
   return hex;
 }
@@ -161,10 +169,20 @@ bool IsNamespace(std::string_view name) {
 }
 
 std::uint64_t ParseSize(std::string_view text) {
-  static constexpr auto kUnits = std::to_array<Unit>(
-      {{"", 1}, {"b", 1}, {"k", 0x1p10}, {"kb", 0x1p10}, {"kib", 0x1p10}, {"m", 0x1p20},
-       {"mb", 0x1p20}, {"mib", 0x1p20}, {"g", 0x1p30}, {"gb", 0x1p30}, {"gib", 0x1p30},
-       {"t", 0x1p40}, {"tb", 0x1p40}, {"tib", 0x1p40}});
+  static constexpr auto kUnits = std::to_array<Unit>({{"", 1},
+                                                      {"b", 1},
+                                                      {"k", 0x1p10},
+                                                      {"kb", 0x1p10},
+                                                      {"kib", 0x1p10},
+                                                      {"m", 0x1p20},
+                                                      {"mb", 0x1p20},
+                                                      {"mib", 0x1p20},
+                                                      {"g", 0x1p30},
+                                                      {"gb", 0x1p30},
+                                                      {"gib", 0x1p30},
+                                                      {"t", 0x1p40},
+                                                      {"tb", 0x1p40},
+                                                      {"tib", 0x1p40}});
   return static_cast<std::uint64_t>(ParseQuantity(text, kUnits, "a size such as 512M or 10G"));
 }
 

@@ -12,6 +12,8 @@ from typing import Any
 _MAX_QUOTED = 300
 # They hold the names of meshes and axes, and have had their effect by now.
 _FRONTEND_ATTRIBUTES = re.compile(r", frontend_attributes=\{.*\}(?=, [a-z_]+=|$)")
+# As in `replica_groups=mesh['x'=2,'y'=4] {'y'}`.
+_AXIS_NAME = re.compile(r"'[^']*'")
 
 
 def first_difference(cached: Any, fresh: Any) -> str:
@@ -51,6 +53,12 @@ def _facts(executable: Any) -> Iterator[tuple[str, str]]:
         options.print_large_constants = True
         # This form numbers the instructions, and prints each callee where it is called.
         header, _, body = module.to_string(options).partition("\n")
-        yield "signature", _FRONTEND_ATTRIBUTES.sub("", "," + header.partition(",")[2]).lstrip(", ")
+        yield "signature", _without_names("," + header.partition(",")[2])
         for line in body.rpartition("\nENTRY ")[2].splitlines()[1:]:
-            yield "optimized program", _FRONTEND_ATTRIBUTES.sub("", line).strip()
+            yield "optimized program", _without_names(line)
+
+
+def _without_names(line: str) -> str:
+    axes: dict[str, str] = {}
+    line = _AXIS_NAME.sub(lambda name: axes.setdefault(name[0], f"'{len(axes)}'"), line)
+    return _FRONTEND_ATTRIBUTES.sub("", line).lstrip(", ")

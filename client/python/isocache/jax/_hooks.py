@@ -158,9 +158,11 @@ def _fits(function: object, expected: list[str]) -> bool:
     if not callable(function):
         return False
     parameters = inspect.signature(function).parameters.values()
-    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    names = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
     passes_on = any(p.kind == p.VAR_POSITIONAL for p in parameters)
-    return names == (expected[: len(names)] if passes_on else expected)
+    if passes_on:
+        return names == expected[: len(names)]
+    return names == expected and len(parameters) == len(expected)
 
 
 def _pgle_is_automatic() -> bool:

@@ -33,6 +33,7 @@ _VECTOR_FEATURES = ("amx", "asimd", "avx", "bf16", "f16c", "fma", "i8mm", "sme",
 _NOT_INSTRUCTIONS = re.compile(
     r"hypervisor|pti|\w*(ibrs|ibpb|stibp|ssbd|tsc)\w*|md_clear|flush_l1d|arch_\w+|invpcid_single"
     r"|cpuid_fault|hwp\w*|aperfmperf|x2apic|vmx|svm\w*|ept\w*|vpid|vnmi|tpr_shadow|flexpriority|ht"
+    r"|smap|smep|umip"
 )
 
 

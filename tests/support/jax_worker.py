@@ -95,7 +95,7 @@ def workers(folder):
     def start(daemon, version="main", python=None, **env):
         if daemon is not None:
             env["ISOCACHE_URL"] = getattr(daemon, "url", daemon)
-        env["PYTHONPATH"] = "" if python else site
+        env.setdefault("PYTHONPATH", "" if python else site)
         log = folder / f"worker-{len(started)}.log"
         started.append(Worker(python or program("python", version), log, env))
         return started[-1]

@@ -41,7 +41,9 @@ class Session {
   Task<bool> ServeCommand() {
     std::string failure;
     bool open = true;
+    bool not_stored = false;
     answering_ = false;
+    storing_ = false;
     try {
       open = co_await Dispatch();
     } catch (const ProtocolError& error) {
@@ -51,20 +53,24 @@ class Session {
       const HttpError error = CurrentError();
       service_.metrics.CountHttpError(error.code());
       if (answering_) co_return false;
-      failure = std::string(error.status() == 401   ? "NOAUTH "
-                            : error.status() == 403 ? "NOPERM "
-                                                    : "ERR ") +
-                error.what();
+      // An error in answer to SET fails the compile in Inductor and Triton. So a value that cannot
+      // be stored gets a null, Redis's "not set". For a missing right it is NOAUTH and not NOPERM,
+      // since on that Inductor goes on without its cache.
+      not_stored = storing_ && error.status() != 400;
+      const bool refused = error.status() == 401 || error.status() == 403;
+      failure = std::string(refused ? "NOAUTH " : "ERR ") + error.what();
     }
     if (failure.empty()) co_return open;
     if (open) co_await SkipCommand();
-    failure = '-' + wire::Printable(failure) + "\r\n";
+    failure = not_stored ? std::string(Null()) : '-' + wire::Printable(failure) + "\r\n";
     co_await connection_.Write(failure);
     co_return open;
   }
 
  private:
   using Words = std::vector<std::string>;
+
+  std::string_view Null() const { return resp3_ ? "_\r\n" : "$-1\r\n"; }
 
   // Inline commands are refused, which also keeps out web pages that post to this port.
   Task<std::uint64_t> ReadLength(char marker, std::uint64_t limit) {
@@ -205,7 +211,7 @@ class Session {
       std::optional<cache::Hit> hit = co_await FindKv(service_, key);
       CountKvRequest(service_, ns_, kRedisDoor, hit);
       if (!hit) {
-        head += resp3_ ? "_\r\n" : "$-1\r\n";
+        head += Null();
         continue;
       }
       answering_ = true;
@@ -218,8 +224,10 @@ class Session {
   }
 
   Task<> Set() {
-    std::string writer = Require(Right::kWrite)->name;
+    Require(Right::kRead);
     if (words_left_ != 2) throw BadRequest("SET takes a key and a value, and no options");
+    storing_ = true;
+    std::string writer = Require(Right::kWrite)->name;
     const std::string key = co_await ReadWord();
     const std::uint64_t size = co_await BeginWord();
     cache::Entry entry = KvEntry(ns_, key, std::move(writer), size);
@@ -245,6 +253,7 @@ class Session {
   std::string token_;
   bool resp3_ = false;
   bool answering_ = false;
+  bool storing_ = false;
   std::uint64_t words_left_ = 0;
   std::uint64_t bytes_left_ = 0;
 };

@@ -7,7 +7,7 @@ import socket
 
 import pytest
 import redis
-from redis.exceptions import AuthenticationError, NoPermissionError, ResponseError
+from redis.exceptions import AuthenticationError
 from support.daemon import Daemon
 from support.outside import redis_port, team_tokens
 from support.protocol import create_token
@@ -107,8 +107,9 @@ def test_rights_and_revocation(start_daemon, connect, tmp_path):
     daemon = start_daemon(*LISTEN, "--tokens", file)
     reader, writer, stranger = (connect(daemon, f"team:{token}@") for token in tokens.values())
     assert writer.set("key", "value")
-    for refused in lambda: reader.set("key", bytes(3 << 20)), lambda: stranger.mget(["key"]):
-        with pytest.raises(NoPermissionError, match="in namespace 'team'"):
+    assert reader.set("key", bytes(3 << 20)) is None
+    for refused in lambda: stranger.set("key", "other"), lambda: stranger.mget(["key"]):
+        with pytest.raises(AuthenticationError, match="in namespace 'team'"):
             refused()
     assert reader.get("key") == b"value"
     for credentials in "", "team:wrong@":
@@ -124,11 +125,12 @@ def test_rights_and_revocation(start_daemon, connect, tmp_path):
     assert not any(token in daemon.log.read_text() for token in tokens.values())
 
 
-def test_a_value_beyond_the_cap_is_refused_and_the_connection_goes_on(start_daemon, connect):
-    client = connect(start_daemon(*LISTEN, "--max-size", "64M"))
-    client.set("key", "old")
-    with pytest.raises(ResponseError):
-        client.set("key", random.Random(0).randbytes(70 << 20))
+def test_a_value_beyond_the_cap_is_counted_and_not_set(start_daemon, connect):
+    daemon = start_daemon(*LISTEN, "--max-size", "64M")
+    client = connect(daemon)
+    assert client.set("key", "old") is True
+    assert client.set("key", random.Random(0).randbytes(70 << 20)) is None
+    assert daemon.metric("isocache_http_errors_total") == 1
     assert client.get("key") == b"old"
 
 

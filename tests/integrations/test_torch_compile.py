@@ -27,13 +27,13 @@ def test_torch_compile_hits_in_a_second_process(start_daemon, tmp_path):
     def url(name):
         return f"redis://team:{tokens[name]}@127.0.0.1:{redis_port(daemon)}?socket_timeout=5"
 
-    def outcome(name):
+    def outcome(name, autograd=0):
         done = run(
             program("python", "torch"),
             EXAMPLES / "torch" / "compile.py",
             TORCHINDUCTOR_REDIS_URL=url(name),
             TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE=1,
-            TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE=1,
+            TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE=autograd,
             TORCHINDUCTOR_CACHE_DIR=tempfile.mkdtemp(dir=tmp_path),
             TMPDIR=tmp_path,
             # These spare each process the compiles that probe the CPU, and a header used only once.
@@ -43,6 +43,8 @@ def test_torch_compile_hits_in_a_second_process(start_daemon, tmp_path):
         )
         return done.stdout.strip()
 
+    # The autograd cache fails the compile if its SET gets an error.
+    assert outcome("read", autograd=1) == "miss" and not entries_of(reader)
     assert (outcome("write"), outcome("read")) == ("miss", "hit")
     metrics = daemon.request("GET", "/metrics", headers=reader.headers).body.decode()
     (saved,) = (

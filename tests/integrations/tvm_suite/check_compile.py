@@ -215,11 +215,13 @@ def test_an_unloadable_entry_is_replaced(cache):
     assert scaled(cache.build("hit", modules.scale())) == 2
 
 
-def test_without_a_linker_nothing_is_stored(cache, caplog):
+def test_storing_needs_a_linker_and_loading_does_not(cache, caplog):
     with patched("setenv", "CXX", "false"):
         assert scaled(cache.build("miss", modules.scale())) == 2
     assert "cannot store" in caplog.text
     cache.build("miss", modules.scale())
+    with patched("setenv", "CXX", "false"):
+        assert scaled(cache.build("hit", modules.scale())) == 2
 
 
 def test_without_a_daemon_it_compiles():

@@ -82,7 +82,7 @@ void ChooseIdentity(const Environment& environment, Fields& profile, AwsSettings
     const auto is_visible = [](unsigned char c) { return c > ' ' && c < 0x7F; };
     if (!std::ranges::all_of(keys.id + keys.session_token, is_visible)) {
       throw std::invalid_argument(
-          "the AWS key id or session token has a space or a control character");
+          "the AWS key id or session token has a space or a character outside printable ASCII");
     }
     if (!keys.id.empty()) settings.keys = std::move(keys);
     return !settings.keys.id.empty();

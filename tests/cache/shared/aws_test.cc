@@ -151,7 +151,7 @@ TEST_F(AwsSettingsTest, WhatCannotWorkIsRefusedByName) {
       {{{"AWS_PROFILE", "role"}}, "role_arn"},
       {{{"AWS_PROFILE", "typo"}}, "AWS_PROFILE"},
       {{{"AWS_ACCESS_KEY_ID", "a"}}, "AWS_SECRET_ACCESS_KEY"},
-      {{{"AWS_ACCESS_KEY_ID", "a\r\nb: c"}, {"AWS_SECRET_ACCESS_KEY", "s"}}, "control character"},
+      {{{"AWS_ACCESS_KEY_ID", "a\r\nb: c"}, {"AWS_SECRET_ACCESS_KEY", "s"}}, "printable ASCII"},
       {{{"AWS_WEB_IDENTITY_TOKEN_FILE", "f"}}, "role ARN"},
       {{{"AWS_REGION", "a/b"}}, "region"}};
   for (const auto& each : cases) {

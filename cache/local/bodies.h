@@ -5,6 +5,13 @@
 
 namespace isocache::cache {
 
+inline constexpr std::uint64_t kSmallBodyBytes = 64 << 10;
+
+// Other bodies are served from memory, if they fit.
+inline bool IsSentFromFile(std::uint64_t size, bool compressed) {
+  return !compressed && size >= kSmallBodyBytes;
+}
+
 class OpenFile {
  public:
   // Throws Damaged if the file is missing or has another size.

@@ -5,7 +5,6 @@
 namespace isocache::cache {
 namespace {
 
-constexpr std::uint64_t kSmallestFile = 64 << 10;
 constexpr std::size_t kSampleBytes = 256 << 10;
 constexpr int kLevel = 1;  // an upload waits for it
 
@@ -40,6 +39,8 @@ BodyWriter::BodyWriter(Folder& folder, Capacity& capacity, Catalog& catalog, con
       reservation_(capacity, ns),
       size_(size),
       step_(std::min<std::uint64_t>(catalog.options().max_bytes / 64, 16 << 20)),
+      // A small store has small memtables, and compacting large rows would take all of its time.
+      smallest_file_(std::min(kSmallBodyBytes, catalog.unit() / 16)),
       fits_in_memory_(size <= catalog.hot().largest_body()),
       room_(std::min(size, step_)),
       zstd_(nullptr, ZSTD_freeCCtx) {
@@ -84,7 +85,7 @@ void BodyWriter::ChooseForm() {
   // straight from its file, so it has to save more.
   const bool pays = packed.size() < sample.size() - (sample.size() / (fits_in_memory_ ? 8 : 2));
   body_.content.compressed = pays;
-  if (size_ < kSmallestFile) {
+  if (size_ < smallest_file_) {
     body_.content.bytes = std::move(pays ? packed : sample);
     return;
   }

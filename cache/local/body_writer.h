@@ -32,7 +32,9 @@ class BodyWriter {
   void Keep() { kept_ = true; }
 
   // Known once enough has been written to tell.
-  bool is_plain_file() const { return id_ != 0 && !body_.content.compressed; }
+  bool is_sent_from_file() const {
+    return form_chosen_ && IsSentFromFile(size_, body_.content.compressed);
+  }
 
  private:
   void ChooseForm();
@@ -43,6 +45,7 @@ class BodyWriter {
   Capacity::Reservation reservation_;
   const std::uint64_t size_;
   const std::uint64_t step_;
+  const std::uint64_t smallest_file_;
   const bool fits_in_memory_;
   std::uint64_t room_ = 0;
   std::uint64_t received_ = 0;

@@ -116,10 +116,11 @@ bool Capacity::IsDiskFull(std::uint64_t limit, std::uint64_t more) {
   return more > LargestAt(limit) || planned - (planned / 10) > limit;
 }
 
-bool Capacity::HasRealRoom(std::uint64_t limit, bool afresh) {
+bool Capacity::HasRealRoom(std::uint64_t limit) {
+  // In this order: a commit moves bytes from the first to the second, and they must not be missed.
+  const std::uint64_t reserved = reserved_;
   const Catalog::Totals totals = catalog_.totals();
-  return totals.file_bytes + totals.doomed_bytes + reserved_ + MeasuredIndex(afresh) + 2 * unit_ <=
-         limit;
+  return reserved + totals.file_bytes + totals.doomed_bytes + measured_ + (2 * unit_) <= limit;
 }
 
 void Capacity::RequireFits(const std::string& ns, std::uint64_t bytes) const {
@@ -159,7 +160,7 @@ void Capacity::Reserve(const std::string& ns, std::uint64_t bytes) {
     while (IsOver(ns, limit)) {
       if (!EvictSome(ns, limit)) throw crowded();
     }
-    if (!HasRealRoom(limit, false)) WaitForRealRoom();
+    if (!HasRealRoom(limit)) WaitForRealRoom();
   } catch (...) {
     Unreserve(ns, bytes);
     throw;
@@ -240,7 +241,7 @@ void Capacity::WaitForRealRoom() {
   for (int tries = 0;; ++tries) {
     MeasuredIndex(true);
     const std::uint64_t limit = Limit();
-    if (HasRealRoom(limit, false)) return;
+    if (HasRealRoom(limit)) return;
     catalog_.RequireWritable();
     if (std::chrono::steady_clock::now() > deadline || IsDiskFull(limit, 0)) {
       throw Error(Error::Code::kNoSpace, "the store has yet to free the space of evicted entries");

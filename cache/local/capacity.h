@@ -55,7 +55,7 @@ class Capacity {
   std::uint64_t OnDisk();
   std::uint64_t Limit();
   bool IsDiskFull(std::uint64_t limit, std::uint64_t more);
-  bool HasRealRoom(std::uint64_t limit, bool afresh);
+  bool HasRealRoom(std::uint64_t limit);
 
   void Reserve(const std::string& ns, std::uint64_t bytes);
   void Unreserve(const std::string& ns, std::uint64_t bytes);

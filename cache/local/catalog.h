@@ -21,6 +21,7 @@ class Catalog {
   Catalog(const StoreOptions& options, Folder& folder, std::uint64_t unit);
 
   const StoreOptions& options() const { return options_; }
+  std::uint64_t unit() const { return unit_; }
   Index& index() { return index_; }
   HotTier& hot() { return hot_; }
   template <typename Row>

@@ -42,7 +42,7 @@ rocksdb::Options OptionsFor(std::uint64_t unit) {
   options.level0_file_num_compaction_trigger = 2;
   options.level0_slowdown_writes_trigger = 6;
   options.level0_stop_writes_trigger = 6;
-  options.target_file_size_base = unit;
+  options.target_file_size_base = std::min<std::uint64_t>(2 * unit, 16 << 20);
   options.max_bytes_for_level_base = 4 * unit;
   options.max_compaction_bytes = 10 * unit;
   options.level_compaction_dynamic_level_bytes = true;

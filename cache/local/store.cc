@@ -31,7 +31,7 @@ class LocalStore::EntryUpload : public Upload {
 
   void Write(std::string_view bytes) override {
     writer_.Write(bytes);
-    if (writer_.is_plain_file()) copy_.reset();
+    if (writer_.is_sent_from_file()) copy_.reset();
     if (!copy_) return;
     copy_->reserve(warming_);
     *copy_ += bytes;
@@ -48,7 +48,7 @@ class LocalStore::EntryUpload : public Upload {
           version = hot.VersionOf(row.entry.key);
           warm = {std::make_shared<Entry>(std::move(row.entry)), {}, row.serial, row.stored_ms};
         });
-    if (stored && copy_ && !writer_.is_plain_file()) {
+    if (stored && copy_ && !writer_.is_sent_from_file()) {
       warm.body = {.bytes = std::move(copy_), .size = warm.entry->size};
       hot.Insert(std::move(warm), version);
     }
@@ -136,9 +136,13 @@ std::optional<Hit> LocalStore::Get(const EntryKey& key) try {
     }
     OpenBody ready;
     const bool sound = WithExecutable(*row, [&](const OpenBody& body) {
-      const bool to_memory = body.compressed && body.size <= tier.largest_body();
+      if (!IsSentFromFile(body.size, body.compressed) &&
+          body.size <= std::max(tier.largest_body(), kSmallBodyBytes)) {
+        ready = body.InMemory(checksum);
+        return;
+      }
       if (!body.compressed && body.size <= kLargestVerifiedFile) body.Verify(checksum);
-      ready = to_memory ? body.InMemory(checksum) : body;
+      ready = body;
     });
     if (!sound) {
       failed = row->serial;  // it may just have been replaced

@@ -160,7 +160,7 @@ void Transaction::RecordEviction(const EntryKey& key, std::string_view reason) {
   Add(nullptr, keys::EvictionPosition(position), keys::Eviction(key));
 
   // Two at most, which catches up in time after the cap was lowered.
-  const std::uint64_t most = catalog_.unit_ / kEvictionBytes;
+  const std::uint64_t most = catalog_.unit() / kEvictionBytes;
   for (int i = 0; i < 2 && totals_.next_eviction - totals_.first_eviction > most; ++i) {
     const std::uint64_t oldest = totals_.first_eviction++;
     const auto record_key = Get(keys::EvictionPosition(oldest));

@@ -1,11 +1,13 @@
 // What puts, gets and start-up cost in a full store, with few entries and with many.
 // Usage: store_scale FOLDER [FEW MANY]. Filling takes minutes, so the stores stay in FOLDER for the
-// next run. A million entries take 4 GB.
+// next run. A million entries take 1.5 GB.
 #include <algorithm>
 #include <cstdio>
 #include <ctime>
 #include <thread>
 
+#include "cache/local/capacity.h"
+#include "cache/local/transaction.h"
 #include "tests/cache/store_support.h"
 
 namespace {
@@ -13,7 +15,8 @@ namespace {
 using namespace isocache::cache;
 using namespace isocache::cache::testing;
 
-constexpr std::size_t kExecutableBytes = 1024;
+constexpr std::size_t kExecutableBytes = 256;
+constexpr std::uint64_t kTargets = 4;  // for each program
 constexpr int kRounds = 10;
 constexpr int kPerRound = 1500;
 
@@ -23,7 +26,9 @@ double Seconds(clockid_t clock) {
   return static_cast<double>(now.tv_sec) + (static_cast<double>(now.tv_nsec) / 1e9);
 }
 
-std::string ProgramText(std::uint64_t number) { return std::to_string(number) + " program"; }
+std::string ProgramText(std::uint64_t entry) { return std::to_string(entry / kTargets); }
+std::string TargetName(std::uint64_t entry) { return std::to_string(entry % kTargets); }
+std::uint64_t CompileMs(std::uint64_t entry) { return 500 + (entry / kTargets * 7919 % 1000); }
 
 struct Cost {
   std::vector<double> seconds;
@@ -50,29 +55,62 @@ struct Cost {
   double CpuMicros() const { return cpu_seconds / static_cast<double>(seconds.size()) * 1e6; }
 };
 
-// Every entry has a program and a spelling of its own.
+NewBody SmallBody(const std::string& bytes) {
+  return {Sha256::Of(bytes), {.size = bytes.size(), .bytes = bytes}};
+}
+
 struct FullStore : TestStore {
   FullStore(const std::filesystem::path& folder, std::uint64_t entries) {
     Open();
     for (int i = 0; i < 100; ++i) PutNext();
+    const std::uint64_t row_bytes = store->Stats().namespaces["ns"].bytes * entries / 100;
+    Close();
     // With the allowance for RocksDB's files, this is a little more than that many entries need.
-    options.max_bytes = store->Stats().namespaces["ns"].bytes * entries / 100 * 152 / 100;
+    options.max_bytes = row_bytes * 148 / 100;
     options.dir = folder / std::to_string(entries);
+    FillInBulk(entries);
     Open();
-    std::array<std::jthread, 8> fillers;  // so that they share syncs
-    for (std::jthread& filler : fillers) {
-      filler = std::jthread([this] {
-        while (store->Stats().evictions["size"] < 1000) {
-          for (int i = 0; i < 50; ++i) PutNext();
+    while (store->Stats().evictions["size"] < 1000) PutNext();
+  }
+
+  // The same rows as PutNext writes, without a sync for each.
+  void FillInBulk(std::uint64_t entries) {
+    StoreOptions complete = options;
+    complete.warn = [](std::string_view) {};
+    Folder folder(options.dir, nullptr);
+    Catalog catalog(complete, folder, Capacity::UnitFor(options.max_bytes));
+    while (catalog.CountersOf("ns").entries < entries) {
+      catalog.Change(Catalog::Durability::kLazy, [&](Transaction& transaction) {
+        for (int i = 0; i < 200; ++i, ++next) {
+          const std::string text = ProgramText(next);
+          const EntryKey key = KeyOf(text, TargetName(next));
+          if (next % kTargets == 0) {
+            const Program program = *ReadToyProgram(text, "structural");
+            transaction.AddProgram(SpellingOf(text), program, SmallBody(program.canonical),
+                                   SmallBody(text));
+          }
+          const NewBody body = SmallBody(RandomBytes(next, kExecutableBytes));
+          transaction.PutEntry({key,
+                                {},
+                                "structural",
+                                {{"platform", TargetName(next)}},
+                                Sha256::Of(text),
+                                body.checksum,
+                                kExecutableBytes,
+                                CompileMs(next),
+                                now_ms,
+                                "worker",
+                                text.substr(0, 16)},
+                               &body, false);
         }
       });
     }
   }
 
   void PutNext() {
-    const std::uint64_t number = next++;
-    Put(*store, ProgramText(number), RandomBytes(number, kExecutableBytes),
-        {.compile_ms = 500 + (number * 7919 % 1000)});
+    Put(*store, ProgramText(next), RandomBytes(next, kExecutableBytes),
+        {.target = TargetName(next), .compile_ms = CompileMs(next)});
+    ++next;
   }
 
   // As the daemon does it: the spelling, then the entry.
@@ -85,18 +123,18 @@ struct FullStore : TestStore {
 
   // Uniformly from the whole store, which is the worst case for its caches.
   void SampleKeys() {
-    std::vector<std::pair<Digest, Digest>> all;
+    std::vector<std::array<Digest, 3>> all;
     store->List({.ns = "ns"}, [&](const ListedEntry& listed) {
-      all.emplace_back(listed.entry.spelling, listed.entry.key.program);
+      all.push_back({listed.entry.spelling, listed.entry.key.program, listed.entry.key.target});
     });
     std::mt19937_64 random(1);
     for (int i = 0; i < kRounds * kPerRound; ++i) {
-      const auto& [spelling, program] = all[random() % all.size()];
-      sample.push_back({{"ns", "structural", spelling}, {"ns", program, Sha256::Of("cpu")}});
+      const auto& [spelling, program, target] = all[random() % all.size()];
+      sample.push_back({{"ns", "structural", spelling}, {"ns", program, target}});
     }
   }
 
-  std::atomic<std::uint64_t> next = std::time(nullptr) * 1'000'000;  // past any earlier run's
+  std::uint64_t next = std::time(nullptr) * 1'000'000;  // past any earlier run's
   std::vector<std::pair<SpellingKey, EntryKey>> sample;
   std::size_t cursor = 0;
 };

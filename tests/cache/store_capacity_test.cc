@@ -29,10 +29,11 @@ struct StoreCapacityTest : ::testing::Test, TestStore {
 };
 
 TEST_F(StoreCapacityTest, RealBytesStayUnderTheCapWhateverTheSizes) {
+  options.max_bytes = 6 * kMiB;
   Open();
   std::uint64_t seed = 0;
   // Each phase turns the store over, so that rows give way to files and files to rows.
-  for (const std::uint64_t size : {8 * kKiB, 700 * kKiB, 60 * kKiB, 65 * kKiB, 5 * kMiB}) {
+  for (const std::uint64_t size : {4 * kKiB - 1, 700 * kKiB, 20 * kKiB, 4 * kKiB - 1, 4 * kMiB}) {
     SCOPED_TRACE(size);
     std::uint64_t peak = 0;
     for (std::uint64_t written = 0; written < 2 * options.max_bytes; written += size) {
@@ -119,7 +120,7 @@ TEST_F(StoreCapacityTest, ANamespaceAtItsQuotaEvictsAndAgesOnlyItself) {
 TEST_F(StoreCapacityTest, LoweredLimitsAreReachedWithoutAnUpload) {
   options.max_bytes = 32 * kMiB;
   Open();
-  for (int i = 0; i < 400; ++i) PutKv(*store, std::to_string(i), RandomBytes(i, 40 * kKiB));
+  for (int i = 0; i < 1000; ++i) PutKv(*store, std::to_string(i), RandomBytes(i, 15 * kKiB));
   Churn(20, {.ns = "small", .compile_ms = 1'000'000});
   options.max_bytes = 8 * kMiB;
   options.quotas["small"] = kMiB;

@@ -58,7 +58,7 @@ class FaultClient {
   };
 
   static std::string Executable(Version version) {
-    const std::array<std::size_t, 5> sizes{10, 20 * kKiB, 70 * kKiB, 150 * kKiB, 400 * kKiB};
+    const std::array<std::size_t, 5> sizes{10, 4000, 70 * kKiB, 150 * kKiB, 400 * kKiB};
     const std::size_t size = sizes.at(version % sizes.size());
     return std::to_string(version) + " " +
            (version % 3 == 0 ? CompressibleBytes(version, size) : RandomBytes(version, size));

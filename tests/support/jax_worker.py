@@ -122,7 +122,7 @@ def wait_for_entries(daemon, count):
     """Uploads are in the background, so they arrive a little after the compile."""
     wait_until(lambda: len(entries(daemon)) >= count, f"{count} entries")
     found = entries(daemon)
-    assert len(found) == count, found
+    assert len(found) == count, [entry["name"] for entry in found]
     return found
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import threading
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -38,17 +39,24 @@ class Daemon:
         self._idle_owner = os.getpid()
         self._bypass_seconds = 0.0
         self._bypass_until = 0.0
+        self._frozen = False
 
     @property
     def bypassed(self) -> bool:
+        if self._frozen and time.monotonic() >= self._bypass_until:
+            # A frozen daemon would cost the whole deadline again, so a thread finds out.
+            self._start_bypass()
+            probe = threading.Thread(target=self._probe, name="isocache-probe", daemon=True)
+            with contextlib.suppress(RuntimeError):
+                probe.start()
+                probe.join(_sockets.CONNECT_SECONDS)
         return time.monotonic() < self._bypass_until
 
     def failed(self, error: Exception) -> None:
-        if self.bypassed:  # Threads that fail together count as one failure.
+        if time.monotonic() < self._bypass_until:  # Threads that fail together count once.
             return
-        doubled = min(2 * self._bypass_seconds, _LONGEST_BYPASS_SECONDS)
-        self._bypass_seconds = doubled or FIRST_BYPASS_SECONDS
-        self._bypass_until = time.monotonic() + self._bypass_seconds
+        self._start_bypass()
+        self._frozen = isinstance(error, TimeoutError)
         self.close()
         self._warn(self.address, f"cannot use {self.address} ({error}); going on without it")
 
@@ -79,6 +87,16 @@ class Daemon:
         with contextlib.suppress(IndexError):
             while True:
                 self._idle.pop().close()
+
+    def _start_bypass(self) -> None:
+        doubled = min(2 * self._bypass_seconds, _LONGEST_BYPASS_SECONDS)
+        self._bypass_seconds = doubled or FIRST_BYPASS_SECONDS
+        self._bypass_until = time.monotonic() + self._bypass_seconds
+
+    def _probe(self) -> None:
+        with contextlib.suppress(OSError):
+            self.exchange(Request("GET", "/healthz"))
+            self._frozen, self._bypass_until = False, 0.0
 
     def _connect(self) -> _sockets.Stream:
         if self.address.tls and self._tls is None:

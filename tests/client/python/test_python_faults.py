@@ -138,6 +138,26 @@ def test_the_bypass_doubles_up_to_ten_minutes_and_a_success_resets_it(monkeypatc
         assert seconds_until_next_request() == 30
 
 
+def test_a_frozen_daemon_is_asked_nothing_more_until_a_probe_is_answered(
+    short_deadlines, monkeypatch
+):
+    clock = types.SimpleNamespace(now=0)
+    monkeypatch.setattr(_daemons, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    with ScriptedDaemon(lambda _: None) as daemon, Client(daemon.url) as client:
+        ask(client)
+        clock.now += 30
+        assert ask(client) == (b"own", "error")
+        wait_until(lambda: len(daemon.seen) == 2, "the probe")
+        assert daemon.seen[1].path == "/healthz"
+        daemon.script = hit
+
+        def hits_later():
+            clock.now += 60
+            return ask(client) == (b"cached", "same-bytes")
+
+        wait_until(hits_later, "the client to come back")
+
+
 def test_a_corrupt_hit_is_reported_and_replaced():
     def corrupt(request):
         return hit(request, checksum="1" * 64) if request.method == "GET" else miss(request)

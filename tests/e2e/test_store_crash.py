@@ -88,6 +88,8 @@ def test_kills_lose_nothing_acknowledged_and_serve_nothing_wrong(start_daemon):
         for client in clients[:3]:
             for source in client.rng.sample(list(client.allowed), 10):
                 client.put(worker, source)
+    for client in clients:
+        client.check(daemon)
 
     rng = random.Random(1)
     with ThreadPoolExecutor(len(clients)) as pool:

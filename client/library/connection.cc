@@ -19,7 +19,7 @@ using std::chrono::milliseconds;
 
 constexpr std::size_t kMaxHeaderBytes = 256 << 10;
 constexpr std::size_t kMaxBufferedBody = 16 << 20;
-constexpr std::uint64_t kLeastProgress = 16 << 10;
+constexpr std::uint64_t kLeastProgress = 256 << 10;
 constexpr std::uint64_t kLargeBody = 1 << 20;
 // The daemon gets a second more for each of these, which it has to normalize or sync.
 constexpr std::uint64_t kBytesPerExtraSecond = 10 << 20;
@@ -55,7 +55,8 @@ struct Transfer {
   std::uint64_t size() const { return exchange.first_line.size() + exchange.content.size(); }
 
   std::size_t TakeHeader(char* data, std::size_t count) {
-    if ((header_bytes += count) > kMaxHeaderBytes) {
+    header_bytes += count;
+    if (header_bytes > kMaxHeaderBytes) {
       throw Failure(Cause::kBroken, "the answer's headers are over 256 KiB");
     }
     const std::string_view line(data, count);

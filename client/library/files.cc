@@ -31,7 +31,8 @@ void CopyRest(int from, int to, const std::string& path, std::uint64_t max_size 
     if (got == 0) return;
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) ThrowFileError(path);
-    if ((total += got) > max_size) {
+    total += got;
+    if (total > max_size) {
       ThrowFileError(path, "larger than the limit of " + std::to_string(max_size) + " bytes");
     }
     WriteAll(to, {buffer.data(), static_cast<std::size_t>(got)}, path);

@@ -1,10 +1,14 @@
 """The isocache command, as a user runs it."""
 
+import filecmp
 import json
 import os
 import re
+import resource
 import signal
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -136,6 +140,16 @@ def test_put_get_and_explain(daemon):
     )
 
 
+def test_files_larger_than_memory_stream_both_ways(daemon):
+    Path("large").write_bytes(b"x" * (96 << 20))
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, (48 << 20, 48 << 20))}
+    if "san.so" in subprocess.check_output(["ldd", ISOCACHE], text=True):
+        limit = {}  # A sanitizer's shadow memory fits no limit.
+    assert daemon.cli("put", "a.mlir", "large", *T, **limit).returncode == 0
+    assert daemon.cli("get", "a.mlir", "-o", "out", *T, **limit).returncode == 0
+    assert filecmp.cmp("large", "out", shallow=False)
+
+
 def test_get_writes_through_links_and_pipes(daemon):
     daemon.cli("put", "a.mlir", "exe", *T)
     Path("real").touch()
@@ -198,6 +212,18 @@ def test_run_keys_on_all_that_it_can_see(daemon):
         Path("flags").write_text(text)
         assert run(daemon, flags=("--input", "flags"))
         assert run(daemon, "a.mlir", "out", "@flags")
+
+
+def test_runs_that_start_together_compile_once(daemon):
+    compiler('while [ ! -e go ]; do sleep 0.05; done; cp "$1" "$2"')
+    with ThreadPoolExecutor(4) as pool:
+        ran = [pool.submit(run, daemon, "a.mlir", f"out{n}") for n in range(4)]
+        try:
+            wait_until(lambda: daemon.metric("isocache_waiters") == 3, "the waiters")
+        finally:
+            Path("go").touch()
+    assert sum(each.result() for each in ran) == 1
+    assert {Path(f"out{n}").read_bytes() for n in range(4)} == {mlir()}
 
 
 def test_a_cached_program_can_be_run(daemon):
@@ -312,6 +338,24 @@ def test_export_seeds_another_daemon(filled, start_daemon):
     assert fresh.cli("import", "exe").returncode == 2
     assert fresh.cli("import", "archive").stdout == "read 2 entries, added 2\n"
     assert fresh.cli("get", "moved.mlir", "-o", "-", *T).stdout == "machine code"
+    pipe = '"$0" export - --url "$1" | "$0" import - --url "$2"'
+    piped = subprocess.check_output(
+        ["sh", "-c", pipe, ISOCACHE, filled.url, fresh.url], env=clean_env()
+    )
+    assert piped == b"read 3 entries, added 1\n"
+
+
+def test_long_work_shows_progress():
+    def slow(request):
+        lines = [b'{"seen": 5, "changed": 1}\n', b'{"done": true, "seen": 9, "changed": 2}\n']
+        yield reply(200, b"".join(lines))[: -len(b"".join(lines))]
+        time.sleep(1.5)
+        yield from lines
+
+    with ScriptedDaemon(lambda r: reply(200) if "stats" in r.path else slow(r)) as server:
+        done = isocache("purge", "--all", url=server.url)
+    assert done.stderr == "isocache: looked at 5 entries, purged 1\n"
+    assert done.stdout == "looked at 9 entries, purged 2\n"
 
 
 def test_an_answer_cut_short_is_an_error():

@@ -14,6 +14,7 @@ add_library(isocache_normalize STATIC
   readers/hlo_cursor.cc
   readers/json.cc
   readers/mlir_aliases.cc
+  readers/mlir_lookahead.cc
   readers/mlir_operations.cc
   readers/mlir_scopes.cc
   readers/mlir_syntax.cc
@@ -33,4 +34,4 @@ add_library(isocache_normalize STATIC
 target_include_directories(isocache_normalize PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(isocache_normalize PRIVATE PkgConfig::XXHASH OpenSSL::Crypto)
 # Compiled together, the files build faster and the readers' small calls are inlined.
-set_target_properties(isocache_normalize PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 17)
+set_target_properties(isocache_normalize PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 18)

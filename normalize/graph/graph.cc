@@ -26,10 +26,11 @@ std::size_t PrintableLength(std::string_view text) {
 
 NodeId Graph::Open(NodeKind kind, std::uint32_t first_value, std::size_t offset) {
   const auto id = static_cast<NodeId>(nodes.size());
-  nodes.push_back({.kind = kind,
-                   .end = id + 1,
-                   .first_value = first_value,
-                   .offset = static_cast<std::uint32_t>(offset)});
+  Node& node = nodes.emplace_back();
+  node.kind = kind;
+  node.end = id + 1;
+  node.first_value = first_value;
+  node.offset = static_cast<std::uint32_t>(offset);
   return id;
 }
 

@@ -4,9 +4,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <bit>
 #include <chrono>
-#include <cstring>
 #include <unordered_set>
 
 namespace isocache::normalize {
@@ -15,8 +13,8 @@ namespace {
 // Differs from run to run, so that no input can be made to collide in the table. Ids do not.
 const std::uint64_t kTableSeed = std::chrono::steady_clock::now().time_since_epoch().count();
 
-inline std::uint32_t HashTerm(TermKind kind, std::string_view text,
-                              std::span<const TermId> children) {
+[[gnu::flatten]] std::uint32_t HashTerm(TermKind kind, std::string_view text,
+                                        std::span<const TermId> children) {
   std::uint64_t hash =
       XXH3_64bits_withSeed(text.data(), text.size(), kTableSeed + static_cast<unsigned>(kind));
   if (!children.empty()) hash = XXH3_64bits_withSeed(children.data(), children.size_bytes(), hash);
@@ -25,11 +23,7 @@ inline std::uint32_t HashTerm(TermKind kind, std::string_view text,
 
 }  // namespace
 
-Terms::Terms(std::size_t expected_size)
-    : slots_(std::bit_ceil(2 * std::clamp<std::size_t>(expected_size, 128, 8192))) {
-  terms_.reserve(slots_.size() / 2);
-  terms_.emplace_back();
-}
+Terms::Terms() : terms_(1), slots_(256) {}
 
 inline std::size_t Terms::Probe(std::uint32_t hash, TermKind kind, std::string_view text,
                                 std::span<const TermId> children) const {

@@ -43,7 +43,7 @@ inline constexpr char kRegionHole = '\5';
 // and spans stay valid as long as the table does.
 class Terms {
  public:
-  explicit Terms(std::size_t expected_size = 0);
+  Terms();
 
   // Add copies the text. AddView keeps the view, which must outlive the table.
   TermId Add(TermKind kind, std::string_view text, std::span<const TermId> children = {}) {

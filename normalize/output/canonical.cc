@@ -2,7 +2,6 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "normalize/graph/sha256.h"
 #include "normalize/output/output.h"
@@ -12,29 +11,36 @@ namespace {
 
 class ByteWriter {
  public:
-  void Number(std::uint64_t number) {
-    char* at = Reserve(10);
+  [[gnu::always_inline]] void Number(std::uint64_t number) {
+    Reserve(10);
+    char* at = at_;
     for (; number >= 0x80; number >>= 7) *at++ = static_cast<char>(number | 0x80);
     *at++ = static_cast<char>(number);
-    size_ = at - bytes_.data();
+    at_ = at;
   }
   void Bytes(std::string_view bytes) {
-    std::ranges::copy(bytes, Reserve(bytes.size()));
-    size_ += bytes.size();
+    Reserve(bytes.size());
+    at_ = std::ranges::copy(bytes, at_).out;
   }
   std::string Finish() {
-    bytes_.resize(size_);
+    bytes_.resize(at_ - bytes_.data());
     return std::move(bytes_);
   }
 
  private:
-  char* Reserve(std::size_t count) {
-    if (size_ + count > bytes_.size()) bytes_.resize((size_ + count) * 3 / 2 + 64);
-    return bytes_.data() + size_;
+  [[gnu::always_inline]] void Reserve(std::size_t count) {
+    if (static_cast<std::size_t>(end_ - at_) < count) Grow(count);
+  }
+  void Grow(std::size_t count) {
+    const std::size_t size = at_ - bytes_.data();
+    bytes_.resize((size + count) * 3 / 2 + 256);
+    at_ = bytes_.data() + size;
+    end_ = bytes_.data() + bytes_.size();
   }
 
   std::string bytes_;
-  std::size_t size_ = 0;
+  char* at_ = bytes_.data();
+  char* end_ = at_;
 };
 
 void WriteHeader(ByteWriter& out, Level level, Form form) {
@@ -84,13 +90,13 @@ class TermWriter {
   TermWriter(const Terms& terms, ByteWriter& out)
       : terms_(terms), out_(out), numbers_(terms.size()) {}
 
-  void operator()(TermId id) {
+  [[gnu::always_inline]] void operator()(TermId id) {
     out_.Number(numbers_[id]);
     if (numbers_[id] == 0) Define(id);
   }
 
  private:
-  void Define(TermId id) {
+  [[gnu::noinline]] void Define(TermId id) {
     const std::string_view text = terms_.text(id);
     out_.Number(static_cast<unsigned>(terms_.kind(id)));
     out_.Number(text.size());

@@ -215,7 +215,7 @@ constexpr Encoding kSdyAttributes[] = {
 }  // namespace
 
 DialectEncodings EncodingsOf(std::string_view dialect) {
-  if (dialect == "builtin") return {kBuiltinAttributes, kBuiltinTypes};
+  if (dialect == "builtin") return {kBuiltinAttributes, kBuiltinTypes, true};
   if (dialect == "stablehlo") return {kStablehloAttributes, kStablehloTypes};
   if (dialect == "vhlo") return {kVhloAttributes, kVhloTypes};
   if (dialect == "chlo") return {kChloAttributes, {}};

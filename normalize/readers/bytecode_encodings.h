@@ -37,6 +37,7 @@ struct Encoding {
 struct DialectEncodings {
   std::span<const Encoding> attributes;
   std::span<const Encoding> types;
+  bool has_locations = false;
 };
 
 // Empty for a dialect without tables.

@@ -286,7 +286,7 @@ TermId BytecodeEntries::Location(const ByteCursor& in, std::uint64_t index) {
 void BytecodeEntries::MarkLocation(std::size_t entry) {
   const BytecodeFile::Entry& stored = file_.entries[entry];
   ByteCursor in = file_.Cursor(stored.bytes);
-  const bool builtin = stored.custom && file_.dialects[stored.dialect] == "builtin";
+  const bool builtin = stored.custom && encodings_[stored.dialect].has_locations;
   const std::uint64_t code = builtin ? in.Number() : 0;
   const auto follow = [&](std::size_t count) {
     for (; count > 0; --count) {
@@ -326,7 +326,7 @@ TermId BytecodeEntries::FindPlace(std::size_t entry, int depth) {
   State& state = states_[entry];
   const BytecodeFile::Entry& stored = file_.entries[entry];
   if (std::exchange(state.place_sought, true) || depth > kMaxNesting || !stored.custom ||
-      file_.dialects[stored.dialect] != "builtin") {
+      !encodings_[stored.dialect].has_locations) {
     return state.place;
   }
   ByteCursor in = file_.Cursor(stored.bytes);

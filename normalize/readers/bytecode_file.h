@@ -20,16 +20,17 @@ class ByteCursor {
   std::size_t offset() const { return rest_.data() - file_; }
   std::string_view rest() const { return rest_; }
 
-  std::string_view Bytes(std::uint64_t count) {
+  [[gnu::always_inline]] std::string_view Bytes(std::uint64_t count) {
     if (count > rest_.size()) FailTruncated(count);
     const std::string_view bytes(rest_.data(), count);
     rest_.remove_prefix(count);
     return bytes;
   }
-  std::uint8_t Byte() { return Bytes(1)[0]; }
-  std::uint64_t Number() {
+  [[gnu::always_inline]] std::uint8_t Byte() { return Bytes(1)[0]; }
+  [[gnu::always_inline]] std::uint64_t Number() {
     const std::uint8_t first = Byte();
-    return (first & 1) != 0 ? first >> 1 : LongNumber(first);
+    if ((first & 1) != 0) return first >> 1;
+    return (first & 2) != 0 ? Byte() << 6 | first >> 2 : LongNumber(first);
   }
   std::int64_t Signed() {
     const std::uint64_t zigzag = Number();

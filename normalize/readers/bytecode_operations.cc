@@ -26,7 +26,7 @@ class BytecodeReader {
 
   void Read() {
     ByteCursor in = file_.Cursor(file_.operations);
-    graph_.nodes.reserve(file_.operations.size() / 12);
+    graph_.nodes.reserve(file_.operations.size() / 8);
     Region top;
     ReadBlock(in, top);
     in.ExpectEnd("the operations");

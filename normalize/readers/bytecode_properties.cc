@@ -71,17 +71,19 @@ bool CoversProducer(std::string_view producer) {
 }
 
 BytecodeProperties::BytecodeProperties(Graph& graph, BytecodeFile& file, BytecodeEntries& entries)
-    : terms_(graph.terms), file_(file), entries_(entries), reached_(file.properties.size()) {}
+    : terms_(graph.terms), file_(file), entries_(entries), last_uses_(file.properties.size()) {}
 
 TermId BytecodeProperties::Get(const ByteCursor& in, std::uint64_t index, std::size_t operation) {
-  reached_[in.CheckIndex(index, reached_.size(), "properties")] = true;
+  Use& last = last_uses_[in.CheckIndex(index, last_uses_.size(), "properties")];
+  if (last.reached && last.operation == operation) return last.properties;
   const auto [place, is_new] = decoded_.try_emplace(index << 32 | operation);
   if (is_new) place->second = Decode(file_.properties[index], file_.operation_names[operation]);
-  return place->second;
+  last = {operation, place->second, true};
+  return last.properties;
 }
 
 void BytecodeProperties::CheckAllReached() const {
-  if (std::find(reached_.begin(), reached_.end(), false) != reached_.end()) {
+  if (!std::ranges::all_of(last_uses_, &Use::reached)) {
     throw UncoveredBytecode("properties that nothing refers to");
   }
 }

@@ -35,7 +35,12 @@ class BytecodeProperties {
   Terms& terms_;
   BytecodeFile& file_;
   BytecodeEntries& entries_;
-  std::vector<bool> reached_;
+  struct Use {
+    std::size_t operation = 0;
+    TermId properties = kNoTerm;
+    bool reached = false;
+  };
+  std::vector<Use> last_uses_;                         // by blob
   std::unordered_map<std::uint64_t, TermId> decoded_;  // by blob and operation name
 };
 

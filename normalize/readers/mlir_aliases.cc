@@ -5,8 +5,8 @@
 namespace isocache::normalize {
 
 MlirReader::Alias& MlirReader::FindAlias(Name name) {
-  const TermId id = alias_names_.AddView(TermKind::kString, name.text);
-  if (id == aliases_.size()) aliases_.push_back({.offset = name.offset});
+  const std::uint32_t id = alias_names_.Add(name.text);
+  if (id == aliases_.size()) aliases_.push_back({.use = name});
   return aliases_[id];
 }
 
@@ -53,15 +53,13 @@ void MlirReader::ReadAliasValue(Name name, Context context) {
     ReadTokens(context);
   }
   if (text_.size() - start.text > kMaxCopiedText) AppendChild(Fold(start));
-  const TermId value = terms_.Add(TermKind::kSyntax, std::string_view(text_).substr(start.text),
-                                  std::span(children_).subspan(start.children));
+  const TermId value = TokensSince(start);
   text_.resize(start.text - 1);
   children_.resize(start.children);
   if (terms_.depth(value) > kMaxNesting) in_.Fail(name.offset, DescribeNestingLimit());
   Alias& alias = FindAlias(name);
   alias.state = Alias::State::kDefined;
-  alias.text = terms_.text(value);
-  alias.children = terms_.children(value);
+  alias.value = value;
 }
 
 void MlirReader::AppendAlias(Name name) {
@@ -75,12 +73,7 @@ void MlirReader::AppendAlias(Name name) {
   if (alias.state != Alias::State::kDefined) {
     in_.Fail(name.offset, "undefined alias " + Quoted(name.text));
   }
-  if (IsWordCharacter(alias.text[0])) {
-    AppendWord(alias.text);
-  } else {
-    text_ += alias.text;
-  }
-  children_.insert(children_.end(), alias.children.begin(), alias.children.end());
+  AppendTokens(alias.value);
 }
 
 // After the word "loc". It is a location only at the end of an operation or of an argument;
@@ -112,8 +105,7 @@ void MlirReader::SkipLocation() {
       in_.TakeQuoted();
     } else if (c == '#' && IsNameCharacter(in_.Peek(1))) {
       const Name name = ReadName();
-      if (in_.Peek() != '<' && name.text.find('.') == std::string_view::npos &&
-          !IsDigit(name.text[1])) {
+      if (in_.Peek() != '<' && !HasDot(name.text) && !IsDigit(name.text[1])) {
         FindAlias(name);
       }
     } else {
@@ -139,13 +131,15 @@ TermId MlirReader::FindPlace(std::size_t offset, int depth) {
                           std::string(file) + ":" + std::string(in_.TakeWhile(IsDigit)));
       }
     } else if (c == '#' && IsNameCharacter(in_.Peek(1))) {
-      const TermId id = alias_names_.Find(TermKind::kString, ReadName().text);
-      if (id != kNoTerm && !std::exchange(aliases_[id].place_sought, true)) {
+      const Name name = ReadName();
+      Alias& alias = FindAlias(name);
+      if (alias.state != Alias::State::kUndefined && !std::exchange(alias.place_sought, true)) {
         const std::size_t resume = in_.offset();
-        aliases_[id].place = FindPlace(aliases_[id].offset, depth + 1);
+        const TermId place = FindPlace(alias.offset, depth + 1);
+        FindAlias(name).place = place;
         in_.Seek(resume);
       }
-      if (aliases_[id].place != kNoTerm) return aliases_[id].place;
+      if (FindAlias(name).place != kNoTerm) return FindAlias(name).place;
     } else {
       if (in_.AtEnd()) break;
       if (c == '(') ++open;
@@ -178,10 +172,10 @@ TermId MlirReader::ReadResources(char closer) {
 }
 
 void MlirReader::CheckReferences() {
-  for (TermId id = 1; id < aliases_.size(); ++id) {
-    if (aliases_[id].state == Alias::State::kUndefined) {
-      in_.Fail(aliases_[id].offset, "undefined alias " + Quoted(alias_names_.text(id)) +
-                                        "; the program may be truncated");
+  for (const Alias& alias : aliases_) {
+    if (alias.state == Alias::State::kUndefined) {
+      in_.Fail(alias.use.offset,
+               "undefined alias " + Quoted(alias.use.text) + "; the program may be truncated");
     }
   }
   const TermId blobs = terms_.Lookup(terms_.Lookup(graph_.data, "dialect_resources"), "builtin");

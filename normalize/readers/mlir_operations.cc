@@ -41,7 +41,7 @@ void ReadMlirText(Graph& graph) {
 }
 
 void MlirReader::ReadProgram() {
-  graph_.nodes.reserve(std::min<std::size_t>(in_.Rest().size() / 100, 1 << 16));
+  graph_.nodes.reserve(std::min<std::size_t>(in_.Rest().size() / 64, 1 << 16));
   const NodeId block = graph_.Open(NodeKind::kBlock, 0, 0);
   Region region{.top_level = true};
   for (in_.Next(); !in_.AtEnd(); in_.Next()) {
@@ -99,12 +99,7 @@ void MlirReader::ReadOperation(Region& region) {
   }
   graph_.nodes[node].name = terms_.AddView(TermKind::kSyntax, name);
 
-  Operation operation{.node = node,
-                      .region = &region,
-                      .scope = scopes_.Now(),
-                      .known = HasKnownArguments(name),
-                      .is_function = name == "func.func",
-                      .is_module = name == "builtin.module"};
+  Operation operation{TraitsOf(graph_.nodes[node].name), node, &region, scopes_.Now()};
   Operation* const outer = std::exchange(operation_, &operation);
   const std::size_t first_operand = operands_.size();
   const std::size_t first_successor = successors_.size();
@@ -128,6 +123,18 @@ void MlirReader::ReadOperation(Region& region) {
     value += count;
   }
   results_.resize(first_result);
+}
+
+MlirReader::Traits MlirReader::TraitsOf(TermId name) {
+  if (name >= traits_.size()) traits_.resize(terms_.size());
+  if (const std::string_view text = terms_.text(name); !traits_[name].classified) {
+    traits_[name] = {.classified = true,
+                     .known = HasKnownArguments(text),
+                     .names_axes = SyntaxNamesAxes(text),
+                     .is_function = text == "func.func",
+                     .is_module = text == "builtin.module"};
+  }
+  return traits_[name];
 }
 
 void MlirReader::CommitReferences(NodeId node, std::size_t first_operand,
@@ -193,7 +200,7 @@ void MlirReader::ReadCustomSyntax(NodeId node) {
   text_ += ' ';  // keeps the first word apart from the text before it
   const Start start = Begin();
   if (name == "sdy.named_computation" && in_.Next() == '<') ReadGroup({});  // not an axis
-  ReadTokens({.in_operation = true, .names_axes = SyntaxNamesAxes(name)});
+  ReadTokens({.in_operation = true, .names_axes = operation_->names_axes});
   if (operation_->is_module && !operation_->has_region) in_.FailExpecting("the module's body");
   if (operation_->is_function) {
     // MLIR puts one result in parentheses only if it has attributes, which may now be gone.
@@ -204,10 +211,7 @@ void MlirReader::ReadCustomSyntax(NodeId node) {
       text_.erase(close, 1).erase(open + 2, 1);
     }
   }
-  // Never folded to its only child, so that a custom syntax is always a kSyntax term.
-  graph_.nodes[node].properties =
-      terms_.Add(TermKind::kSyntax, std::string_view(text_).substr(start.text),
-                 std::span(children_).subspan(start.children));
+  graph_.nodes[node].properties = TokensSince(start);
   text_.resize(start.text - 1);
   children_.resize(start.children);
 }
@@ -245,7 +249,7 @@ NodeId MlirReader::ReadBlockLabel(Region& region, std::uint32_t index) {
   const NodeId node = graph_.Open(NodeKind::kBlock, scopes_.next_value(), in_.offset());
   scopes_.DefineBlock(region.labels, ReadName(), index);
   if (in_.Next() == '(') {
-    Operation label{.node = node, .region = &region, .scope = region.scope, .known = true};
+    Operation label{{.known = true}, node, &region, region.scope};
     Operation* const outer = std::exchange(operation_, &label);
     const std::size_t first_operand = operands_.size();
     const std::size_t first_successor = successors_.size();
@@ -302,81 +306,6 @@ MlirReader::Name MlirReader::ReadName() {
                                     : in_.TakeWhile([](char c) { return IsNameCharacter(c); });
   if (name.empty()) in_.FailExpecting("a name");
   return {in_.Since(start), start};
-}
-
-// The At functions look ahead and leave the cursor where it was.
-
-// "%a, %b:2 = name", but not a loop's "%i = %first" or "%i = max ...".
-bool MlirReader::AtResultList() {
-  const std::size_t start = in_.offset();
-  bool found = false;
-  while (in_.Next() == '%') {
-    ReadName();
-    if (in_.Accept(':') && (in_.Next(), in_.TakeWhile(IsDigit).empty())) break;
-    if (in_.Accept(',')) continue;
-    if (in_.Accept('=')) {
-      const char first = in_.Next();
-      const std::string_view word = IsLetter(first) || first == '_' ? in_.TakeWord() : "";
-      found =
-          first == '"' || (!word.empty() && word != "min" && word != "max" && word != "affine_map");
-    }
-    break;
-  }
-  in_.Seek(start);
-  return found;
-}
-
-// "^next(%a: i32):", but not the successor in "cf.br ^next(%a : i32)".
-bool MlirReader::AtBlockLabel() {
-  const std::size_t start = in_.offset();
-  ReadName();
-  if (in_.Next() == '(') SkipLocation();
-  const bool found = in_.Accept(':') && in_.Next() != '(' && in_.Peek() != '!';
-  in_.Seek(start);
-  return found;
-}
-
-bool MlirReader::AtGenericOperation() {
-  const std::size_t start = in_.offset();
-  const bool found = in_.TakeQuoted().find('.') != std::string_view::npos && in_.Next() == '(';
-  in_.Seek(start);
-  return found;
-}
-
-// For anything but a word. `previous` ends the tokens read so far.
-bool MlirReader::AtNextOperation(char previous) {
-  switch (in_.Peek()) {
-    case '\0':
-      return in_.AtEnd();
-    case '}':
-      return true;
-    case '%':
-      return previous != ',' && AtResultList();
-    case '^':
-      return AtBlockLabel();
-    case '"':
-      return AtGenericOperation();
-    case '#':
-    case '!':
-      return at_top_level_ && AtAliasDefinition();
-    case '{':
-      return in_.Rest().starts_with("{-#");
-    default:
-      return false;
-  }
-}
-
-// A wrong answer here moves tokens from one operation to its neighbour, and loses none.
-bool MlirReader::IsOperationName(std::string_view word) const {
-  if (!IsLetter(word[0]) && word[0] != '_') return false;
-  const char previous = text_.empty() ? '\0' : text_.back();
-  if (previous == ':' || previous == ',' || previous == '=') return false;
-  if (previous == kRegionHole && (operation_->is_function || operation_->is_module)) {
-    return word != "loc";
-  }
-  if (std::ranges::find(word, '.') != word.end()) return !text_.ends_with("applies");
-  return word == "return" || word == "call" || word == "module" || word == "yield" ||
-         word == "call_indirect";
 }
 
 }  // namespace isocache::normalize

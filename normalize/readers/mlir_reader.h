@@ -21,7 +21,7 @@ class MlirReader {
         terms_(graph.terms),
         in_(text, TextCursor::Comments::kLine),
         scopes_(in_),
-        alias_names_(text.size() / 256) {}
+        alias_names_("#loc", text.size()) {}
 
   void ReadProgram();
   TermId ReadAttribute();
@@ -50,27 +50,33 @@ class MlirReader {
     bool in_function = false;
     bool top_level = false;
   };
-  struct Operation {
+  // What an operation's name says about its syntax.
+  struct Traits {
+    bool classified = false;
+    bool known = false;  // of a dialect whose argument lists are understood
+    bool names_axes = false;
+    bool is_function = false;
+    bool is_module = false;
+  };
+  struct Operation : Traits {
     NodeId node;
     Region* region;
     MlirScopes::Mark scope;  // where its region arguments are defined
-    bool known = false;      // of a dialect whose argument lists are understood
-    bool is_function = false;
-    bool is_module = false;
     bool has_region = false;
     bool after_argument = false;  // so a location may follow
   };
   struct Alias {
     enum class State { kUndefined, kLocation, kExpanding, kDefined } state = State::kUndefined;
-    std::size_t offset = 0;  // of its first use while undefined, and then of its value
-    std::string_view text;
-    std::span<const TermId> children;
+    Name use;                // its first
+    std::size_t offset = 0;  // of its value
+    TermId value = kNoTerm;
     TermId place = kNoTerm;  // a location's file and line
     bool place_sought = false;
   };
 
   // mlir_operations.cc
   void ReadOperation(Region& region);
+  Traits TraitsOf(TermId name);
   void ReadGenericSyntax(NodeId node);
   void ReadCustomSyntax(NodeId node);
   void ReadRegion();
@@ -79,6 +85,8 @@ class MlirReader {
   void ReadValue(Context context);
   std::uint32_t ReadResultNumber(char mark);
   Name ReadName();
+
+  // mlir_lookahead.cc
   bool AtResultList();
   bool AtBlockLabel();
   bool AtGenericOperation();
@@ -92,7 +100,12 @@ class MlirReader {
   void AppendWord(std::string_view word);
   bool AppendPlainTensor(std::size_t start);
   void ReadTokens(Context context);
-  void ReadWord(std::string_view word, Context context);
+  bool ReadToken(char c, Context context, std::size_t first);
+  std::string_view PeekSignature() const;
+  bool ReadSignature(std::string_view signature, Context context, std::size_t first);
+  void AppendTokens(TermId tokens);
+  TermId TokensSince(Start start);
+  void ReadWord(std::string_view word);
   void ReadPunctuation(char c, Context context);
   void ReadGroup(Context context);
   void ReadBrace(Context context);
@@ -130,8 +143,11 @@ class MlirReader {
   std::vector<std::uint32_t> guesses_;
   std::vector<std::pair<Name, std::uint32_t>> results_;
 
-  Terms alias_names_;
-  std::vector<Alias> aliases_{1};  // by name
+  std::vector<Traits> traits_;            // by operation name
+  Terms signatures_;                      // as written
+  std::vector<TermId> signature_tokens_;  // by signature
+  NameTable alias_names_;
+  std::vector<Alias> aliases_;  // by name
   std::vector<std::pair<NodeId, std::size_t>> locations_;
   std::vector<std::pair<TermId, std::size_t>> resource_uses_;
 };

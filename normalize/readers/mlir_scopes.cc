@@ -2,8 +2,8 @@
 
 namespace isocache::normalize {
 
-TermId MlirScopes::Intern(Name name) {
-  const TermId id = names_.AddView(TermKind::kString, name.text);
+std::uint32_t MlirScopes::Intern(Name name) {
+  const std::uint32_t id = names_.Add(name.text);
   if (id == slots_.size()) slots_.emplace_back();
   return id;
 }
@@ -23,7 +23,7 @@ std::uint32_t MlirScopes::NewValues(std::size_t count) {
 }
 
 void MlirScopes::Define(Name name, std::uint32_t first, std::uint32_t count, Mark scope) {
-  const TermId id = Intern(name);
+  const std::uint32_t id = Intern(name);
   Slot& slot = slots_[id];
   if (slot.binding.count > 0 && !slot.binding.guessed) {
     std::string earlier = PlaceInText(in_.Since(0), slot.binding.offset);
@@ -49,14 +49,14 @@ std::uint32_t MlirScopes::Select(const Binding& binding, Name name, std::uint32_
   return binding.first + index;
 }
 
-std::uint32_t MlirScopes::Await(TermId id, Name name, std::uint32_t index) {
+std::uint32_t MlirScopes::Await(std::uint32_t id, Name name, std::uint32_t index) {
   forwards_.push_back({name, index, slots_[id].last_forward});
   slots_[id].last_forward = forwards_.size() - 1;
   return kStandIn | slots_[id].last_forward;
 }
 
 std::uint32_t MlirScopes::Use(Name name, std::uint32_t index) {
-  const TermId id = Intern(name);
+  const std::uint32_t id = Intern(name);
   const Binding& binding = slots_[id].binding;
   return binding.count > 0 ? Select(binding, name, index) : Await(id, name, index);
 }
@@ -64,7 +64,7 @@ std::uint32_t MlirScopes::Use(Name name, std::uint32_t index) {
 bool MlirScopes::IsVisible(Name name) { return slots_[Intern(name)].binding.count > 0; }
 
 std::uint32_t MlirScopes::Guess(Name name) {
-  const TermId id = Intern(name);
+  const std::uint32_t id = Intern(name);
   const std::uint32_t operand = Await(id, name, 0);
   forwards_.back().value = NewValues(1);
   definitions_.push_back({id, slots_[id].binding});

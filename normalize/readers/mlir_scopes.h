@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "normalize/graph/graph.h"
-#include "normalize/readers/text_cursor.h"
+#include "normalize/readers/name_table.h"
 
 namespace isocache::normalize {
 
 // A use that comes before its definition gets a stand-in number, which Finish replaces.
 class MlirScopes {
  public:
-  explicit MlirScopes(const TextCursor& in) : in_(in), names_(in.Rest().size() / 128) {}
+  explicit MlirScopes(const TextCursor& in) : in_(in), names_("%", in.Rest().size()) {}
 
   // A name with its sigil, and where it stands.
   struct Name {
@@ -70,7 +70,7 @@ class MlirScopes {
     std::uint32_t last_forward = kUnknown;
   };
   struct Definition {
-    TermId name;
+    std::uint32_t name;
     Binding hidden;
   };
   struct Forward {
@@ -80,13 +80,13 @@ class MlirScopes {
     std::uint32_t value = kUnknown;
   };
 
-  TermId Intern(Name name);
-  std::uint32_t Await(TermId id, Name name, std::uint32_t index);
+  std::uint32_t Intern(Name name);
+  std::uint32_t Await(std::uint32_t id, Name name, std::uint32_t index);
   std::uint32_t Select(const Binding& binding, Name name, std::uint32_t index) const;
 
   const TextCursor& in_;
-  Terms names_;
-  std::vector<Slot> slots_{1};  // by name
+  NameTable names_;
+  std::vector<Slot> slots_;  // by name
   std::vector<Definition> definitions_;
   std::vector<Forward> forwards_;
   std::uint32_t next_value_ = 0;

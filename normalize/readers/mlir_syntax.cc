@@ -54,31 +54,93 @@ void MlirReader::AppendWord(std::string_view word) {
   text_ += word;
 }
 
+// Never folded to an only child.
+TermId MlirReader::TokensSince(Start start) {
+  return terms_.Add(TermKind::kSyntax, std::string_view(text_).substr(start.text),
+                    std::span(children_).subspan(start.children));
+}
+
+void MlirReader::AppendTokens(TermId tokens) {
+  if (IsWordCharacter(terms_.text(tokens)[0])) {
+    AppendWord(terms_.text(tokens));
+  } else {
+    text_ += terms_.text(tokens);
+  }
+  for (const TermId child : terms_.children(tokens)) children_.push_back(child);
+}
+
 // Leaves the closer, or the start of the next operation, unread.
 void MlirReader::ReadTokens(Context context) {
   const std::size_t first = text_.size();
-  const bool open_ended = context.closer == 0;
-  for (;;) {
+  const bool in_syntax = context.closer == 0 && context.in_operation;
+  for (bool more = true; more;) {
     const char c = in_.Next();
-    // An attribute has at least one token; an operation's syntax may have none.
-    const bool may_end = open_ended && (context.in_operation || text_.size() > first);
-    const char previous = text_.size() > first ? text_.back() : '\0';
-    if (IsWordCharacter(c)) {
-      const std::size_t start = in_.offset();
-      const std::string_view word = in_.TakeWord();
-      if (word == "tensor" && !context.opaque && AppendPlainTensor(start)) continue;
-      if (may_end && IsOperationName(word)) {
-        in_.Seek(start);
-        return;
-      }
-      ReadWord(word, context);
-    } else if (open_ended ? may_end && AtNextOperation(previous)
-                          : c == context.closer || (c == ',' && context.ends_at_comma)) {
-      return;
-    } else {
-      ReadPunctuation(c, context);
-    }
+    const std::string_view signature =
+        in_syntax && (c == ':' || c == ',' || c == '(') ? PeekSignature() : "";
+    more =
+        signature.empty() ? ReadToken(c, context, first) : ReadSignature(signature, context, first);
   }
+}
+
+// Returns false where the run that began at `first` ends.
+bool MlirReader::ReadToken(char c, Context context, std::size_t first) {
+  const bool open_ended = context.closer == 0;
+  // An attribute has at least one token; an operation's syntax may have none.
+  const bool may_end = open_ended && (context.in_operation || text_.size() > first);
+  if (IsWordCharacter(c)) {
+    const std::size_t start = in_.offset();
+    const std::string_view word = in_.TakeWord();
+    if (word == "tensor" && !context.opaque && AppendPlainTensor(start)) return true;
+    if (word == "loc" && context.in_operation && DropLocation(context)) return !open_ended;
+    if (may_end && IsOperationName(word)) {
+      in_.Seek(start);
+      return false;
+    }
+    ReadWord(word);
+    return true;
+  }
+  if (open_ended ? may_end && AtNextOperation(text_.size() > first ? text_.back() : '\0')
+                 : c == context.closer || (c == ',' && context.ends_at_comma)) {
+    return false;
+  }
+  ReadPunctuation(c, context);
+  return true;
+}
+
+// A few signatures, such as ", dims = [] : (tensor<f32>) -> tensor<8xf32>", make up most of a
+// program, so each is read once. This only picks a likely one: the rest of the line up to "loc".
+std::string_view MlirReader::PeekSignature() const {
+  constexpr std::size_t kLongestLine = 256;
+  if (in_.Peek(1) == '%' || in_.Peek(2) == '%') return {};
+  std::string_view line = in_.Rest().substr(0, kLongestLine);
+  const std::size_t line_end = line.find('\n');
+  if (line_end == std::string_view::npos) return {};
+  line = line.substr(0, line_end);
+  while (!line.empty() && line.back() != '>') line.remove_suffix(1);
+  return line;
+}
+
+bool MlirReader::ReadSignature(std::string_view signature, Context context, std::size_t first) {
+  const TermId known = signatures_.Find(TermKind::kString, signature);
+  if (known != kNoTerm) {
+    AppendTokens(signature_tokens_[known]);
+    in_.Advance(signature.size());
+    return true;
+  }
+  const Start start = Begin();
+  const std::size_t end = in_.offset() + signature.size();
+  while (in_.offset() < end) {
+    if (!ReadToken(in_.Next(), context, first)) return false;
+  }
+  // Without these, the tokens do not depend on where they stand.
+  const bool is_plain = signature.find_first_of("%^#!@\"{/") == std::string_view::npos &&
+                        signature.find("loc") == std::string_view::npos &&
+                        signature.find("dense_resource") == std::string_view::npos;
+  if (is_plain && in_.offset() == end) {
+    signature_tokens_.resize(signatures_.AddView(TermKind::kString, signature) + 1);
+    signature_tokens_.back() = TokensSince(start);
+  }
+  return true;
 }
 
 // A short cut for what makes up most of a program, such as tensor<4x8xf32>.
@@ -96,8 +158,7 @@ bool MlirReader::AppendPlainTensor(std::size_t start) {
   return true;
 }
 
-void MlirReader::ReadWord(std::string_view word, Context context) {
-  if (word == "loc" && context.in_operation && DropLocation(context)) return;
+void MlirReader::ReadWord(std::string_view word) {
   AppendWord(word);
   if (IsDigit(word[0])) {
     // The sign of an exponent belongs to its number only if nothing stands between them.
@@ -119,8 +180,14 @@ void MlirReader::ReadPunctuation(char c, Context context) {
   switch (c) {
     case '<':
       if (in_.Peek(1) == '=') break;
-      [[fallthrough]];
+      // The strings in a type, such as tensor<4xf32, "x">, are not axes.
+      if (!text_.empty() && IsWordCharacter(text_.back()) && !text_.ends_with("mesh")) {
+        context.names_axes = false;
+      }
+      return ReadGroup(context);
     case '(':
+      context.names_axes = false;
+      return ReadGroup(context);
     case '[':
       return ReadGroup(context);
     case '{':
@@ -221,6 +288,11 @@ void MlirReader::ReadBrace(Context context) {
                                  terms_.children(read).empty();
     if (!was_only_labels) AppendChild(read);
   } else {
+    // Axes follow "name=" or lead the syntax. Later braces are attributes with a quoted unit key.
+    if (context.closer == 0 && context.names_axes && text_.back() != '=' && text_.back() != ' ' &&
+        !IsWordCharacter(text_.back())) {
+      context.names_axes = false;
+    }
     ReadGroup(context);
   }
 }

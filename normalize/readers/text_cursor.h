@@ -25,7 +25,19 @@ inline constexpr auto kWordCharacters = [] {
   return table;
 }();
 inline bool IsWordCharacter(char c) { return kWordCharacters[static_cast<unsigned char>(c)]; }
-inline bool IsNameCharacter(char c) { return IsWordCharacter(c) || c == '-'; }
+inline constexpr auto kNameCharacters = [] {
+  auto table = kWordCharacters;
+  table['-'] = true;
+  return table;
+}();
+inline bool IsNameCharacter(char c) { return kNameCharacters[static_cast<unsigned char>(c)]; }
+
+inline bool HasDot(std::string_view word) {
+  for (const char c : word) {
+    if (c == '.') return true;
+  }
+  return false;
+}
 
 class TextCursor {
  public:
@@ -51,7 +63,7 @@ class TextCursor {
     if (at_ != end_ && *at_ == ' ') ++at_;
     return at_ != end_ && *at_ > ' ' && *at_ != '/' ? *at_ : SkipToNext();
   }
-  bool Accept(char c) {
+  [[gnu::always_inline]] bool Accept(char c) {
     if (Next() != c) return false;
     ++at_;
     return true;

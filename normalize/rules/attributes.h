@@ -25,10 +25,10 @@ enum class Role : std::uint8_t {
 
 class Attributes {
  public:
-  explicit Attributes(Graph& graph) : graph_(graph), terms_(graph.terms) {}
+  explicit Attributes(Graph& graph)
+      : graph_(graph), terms_(graph.terms), roles_(terms_.size(), kUnclassified) {}
 
-  Role RoleOf(const Node& node) {
-    if (node.name >= roles_.size()) roles_.resize(terms_.size(), kUnclassified);
+  [[gnu::always_inline]] Role RoleOf(const Node& node) {
     if (roles_[node.name] == kUnclassified) roles_[node.name] = Classify(terms_.text(node.name));
     return roles_[node.name];
   }

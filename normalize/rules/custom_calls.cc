@@ -115,8 +115,12 @@ class KernelNormalizer {
     const auto bytes = DecodeBase64(terms_.text(body), terms_);
     const TermId kernel = bytes ? Kernel(*bytes) : kNoTerm;
     if (kernel == kNoTerm) return kNoTerm;
-    const TermId edited =
-        attributes_.With(json, "custom_call_config", attributes_.With(call, "body", kernel));
+    TermId stripped = attributes_.With(call, "body", kernel);
+    // Newer versions of JAX keep the kernel's locations beside it.
+    if (terms_.kind(terms_.Lookup(call, "debug_locations")) == TermKind::kString) {
+      stripped = attributes_.With(stripped, "debug_locations", kNoTerm);
+    }
+    const TermId edited = attributes_.With(json, "custom_call_config", stripped);
     return terms_.AddView(TermKind::kSyntax, "json<\1>", {&edited, 1});
   }
 

@@ -1,6 +1,6 @@
 """Time fingerprinting beside jaxlib's parse, strip and hash, and check that it scales.
 
-Needs JAX, GNU time, and the targets `isocache` and `normalize_time` built. Exits 1 if a goal is missed.
+Needs JAX, GNU time and the targets `isocache` and `normalize_time`. Exits 1 if a goal is missed.
 """
 
 import argparse
@@ -56,11 +56,11 @@ def jaxlib_milliseconds(program: bytes) -> float:
     from jaxlib.mlir import ir, passmanager
 
     with mlir.make_ir_context():
-        start = time.perf_counter()
+        start = time.process_time()
         module = ir.Module.parse(program)
         passmanager.PassManager.parse("builtin.module(strip-debuginfo)").run(module.operation)
         hashlib.sha256(serialize(module, "v6.mlirbc")).digest()
-        return (time.perf_counter() - start) * 1000
+        return (time.process_time() - start) * 1000
 
 
 def serialize(module: Any, form: str) -> bytes:

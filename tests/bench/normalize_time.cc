@@ -1,6 +1,6 @@
-// Prints, for each file, the least and the median time to fingerprint it, in milliseconds.
+// Prints, for each file, the least and the median CPU time to fingerprint it, in milliseconds.
 #include <algorithm>
-#include <chrono>
+#include <ctime>
 #include <fstream>
 #include <iostream>
 #include <sstream>
@@ -11,7 +11,7 @@
 
 int main(int argc, char** argv) {
   namespace normalize = isocache::normalize;
-  using Clock = std::chrono::steady_clock;
+
   const int rounds = argc > 2 ? std::stoi(argv[1]) : 0;
   if (rounds < 1) {
     std::cerr << "usage: normalize_time ROUNDS FILE...\n";
@@ -23,7 +23,7 @@ int main(int argc, char** argv) {
     const std::string bytes = std::move(content).str();
     std::vector<double> times;
     for (int round = 0; round < rounds; ++round) {
-      const Clock::time_point start = Clock::now();
+      const std::clock_t start = std::clock();
       try {
         // A warning means that the file was hashed and not read.
         for (const auto& warning : Normalize(bytes, normalize::Level::kStructural).warnings) {
@@ -33,7 +33,7 @@ int main(int argc, char** argv) {
         std::cerr << argv[i] << ": " << error.what() << '\n';
         return 2;
       }
-      times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+      times.push_back(1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
     }
     std::ranges::sort(times);
     std::cout << times.front() << ' ' << times[times.size() / 2] << ' ' << argv[i] << '\n';

@@ -248,6 +248,13 @@ TEST(Kernels, StayByteForByteUnderAnotherTargetOrIfUndecodable) {
             0U);
 }
 
+TEST(Kernels, LoseTheLocationsKeptBesideThem) {
+  const std::string tpu = Input("tpu.hlo");
+  EXPECT_TRUE(Same(tpu, Edit(tpu, R"("body":)", R"("debug_locations": "AAAA", "body":)")));
+  EXPECT_TRUE(Differ(tpu, Edit(tpu, R"("custom_call_config":)",
+                               R"("debug_locations": "AAAA", "custom_call_config":)")));
+}
+
 TEST(Kernels, KeepTheirConfigurationAndTheAxesThatTheyName) {
   const std::string tpu = Input("tpu.hlo");
   EXPECT_TRUE(

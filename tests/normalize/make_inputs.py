@@ -1,6 +1,6 @@
 """Write the programs in inputs/ that JAX lowers. The C++ tests and the fuzzers start from them.
 
-Each is written as it is, as `-moved` (other names, file and lines) and as `-changed` (one constant).
+Each comes as it is, as `-moved` (other names, file and lines) and as `-changed` (one constant).
 """
 
 import io

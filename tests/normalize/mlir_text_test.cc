@@ -61,6 +61,23 @@ TEST(MlirText, IgnoresTheNamesOfValuesAndBlocks) {
   EXPECT_TRUE(Same(Main("%p:2 = x.y\nx.z %p#1, %p#0"), Main("%q, %r = x.y\nx.z %r, %q")));
 }
 
+TEST(MlirText, KeepsNumberedNamesApart) {
+  const std::string names = "%1 = x.one\n%01 = x.two\n%4294967297 = x.three\nx.use ";
+  EXPECT_TRUE(Differ(Main(names + "%1"), Main(names + "%01")));
+  EXPECT_TRUE(Differ(Main(names + "%1"), Main(names + "%4294967297")));
+}
+
+TEST(MlirText, ReadsARepeatedLineLikeTheFirst) {
+  for (const char* line :
+       {"x.y %a : (tensor<2xf32>) -> tensor<f32>\n", "x.y %a, p %b : tensor<f32>\n",
+        "x.y %a : f32 x.z : tensor<f32>\n", "x.y %a : tuple<f32, // <f16>\nf32>\n",
+        "x.y %a : f32 loc(\"<lambda>\")\n", "x.y %a, dense<1> : tuple<tuple<f32>\n>\n"}) {
+    // A second space makes it another line.
+    const std::string respaced = Edit(line, " : ", " :  ");
+    EXPECT_TRUE(Same(Main(Repeat(line, 2)), Main(line + respaced))) << line;
+  }
+}
+
 TEST(MlirText, KeepsTheWiring) {
   EXPECT_TRUE(Differ(Main("x.add %a, %b"), Main("x.add %b, %a")));
   EXPECT_TRUE(Differ(Main("%p:2 = x.y\nx.z %p#0"), Main("%p:2 = x.y\nx.z %p#1")));

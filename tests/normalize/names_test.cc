@@ -143,6 +143,18 @@ TEST(Axes, AreKnownByPosition) {
   EXPECT_TRUE(Differ(program, Edit(program, "=4]", "=4], device_ids=[1, 0]")));
 }
 
+TEST(Axes, AreNotTheOtherStringsOfAShardyOperation) {
+  for (const char* use :
+       {R"(%1 = sdy.reshard %a <@grid, []> {"a b", note = "rows"} : f32)",
+        R"(%1 = sdy.reshard %a <@grid, []> {"rows"} : f32)",
+        R"(%1 = sdy.reshard %a <@grid, []> : tensor<2xf32, "rows">)",
+        R"(sdy.manual_computation() (%c: tensor<f32, ["rows"]>) { sdy.return })"}) {
+    EXPECT_TRUE(Differ(Sharded(use), Edit(Sharded(use), "rows", "data"))) << use;
+  }
+  const std::string reduce = Sharded(R"(%1 = sdy.all_reduce {"rows"} %a out_sharding=<@grid, []>)");
+  EXPECT_TRUE(Same(reduce, Edit(reduce, "rows", "data")));
+}
+
 TEST(Axes, TellTwoMeshesApart) {
   const std::string program = Edit(Sharded(), "=4]>", R"(=4]> sdy.mesh @line = <["rows"=8]>)");
   EXPECT_TRUE(Differ(program, Edit(program, "%a <@grid", "%a <@line")));

@@ -1,0 +1,79 @@
+// Where one operation ends and the next begins. These leave the cursor where it was.
+#include "normalize/readers/mlir_reader.h"
+
+namespace isocache::normalize {
+
+// "%a, %b:2 = name", but not a loop's "%i = %first" or "%i = max ...".
+bool MlirReader::AtResultList() {
+  const std::size_t start = in_.offset();
+  bool found = false;
+  while (in_.Next() == '%') {
+    ReadName();
+    if (in_.Accept(':') && (in_.Next(), in_.TakeWhile(IsDigit).empty())) break;
+    if (in_.Accept(',')) continue;
+    if (in_.Accept('=')) {
+      const char first = in_.Next();
+      const std::string_view word = IsLetter(first) || first == '_' ? in_.TakeWord() : "";
+      found =
+          first == '"' || (!word.empty() && word != "min" && word != "max" && word != "affine_map");
+    }
+    break;
+  }
+  in_.Seek(start);
+  return found;
+}
+
+// "^next(%a: i32):", but not the successor in "cf.br ^next(%a : i32)".
+bool MlirReader::AtBlockLabel() {
+  const std::size_t start = in_.offset();
+  ReadName();
+  if (in_.Next() == '(') SkipLocation();
+  const bool found = in_.Accept(':') && in_.Next() != '(' && in_.Peek() != '!';
+  in_.Seek(start);
+  return found;
+}
+
+bool MlirReader::AtGenericOperation() {
+  const std::size_t start = in_.offset();
+  const bool found = in_.TakeQuoted().find('.') != std::string_view::npos && in_.Next() == '(';
+  in_.Seek(start);
+  return found;
+}
+
+// For anything but a word. `previous` ends the tokens read so far.
+bool MlirReader::AtNextOperation(char previous) {
+  switch (in_.Peek()) {
+    case '\0':
+      return in_.AtEnd();
+    case '}':
+      return true;
+    case '%':
+      return previous != ',' && AtResultList();
+    case '^':
+      return AtBlockLabel();
+    case '"':
+      return AtGenericOperation();
+    case '#':
+    case '!':
+      return at_top_level_ && AtAliasDefinition();
+    case '{':
+      return in_.Rest().starts_with("{-#");
+    default:
+      return false;
+  }
+}
+
+// A wrong answer here moves tokens from one operation to its neighbour, and loses none.
+bool MlirReader::IsOperationName(std::string_view word) const {
+  if (!IsLetter(word[0]) && word[0] != '_') return false;
+  const char previous = text_.empty() ? '\0' : text_.back();
+  if (previous == ':' || previous == ',' || previous == '=') return false;
+  if (previous == kRegionHole && (operation_->is_function || operation_->is_module)) {
+    return word != "loc";
+  }
+  if (HasDot(word)) return !text_.ends_with("applies");
+  return word == "return" || word == "call" || word == "module" || word == "yield" ||
+         word == "call_indirect";
+}
+
+}  // namespace isocache::normalize

@@ -1,0 +1,121 @@
+"""Fingerprints against jaxlib's own parsers, over real and random programs in every form.
+
+ISOCACHE_DIFFERENTIAL_SCALE=30 tries that many times the programs and mutants, and
+ISOCACHE_DIFFERENTIAL_SEED others.
+"""
+
+import collections
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from normalize.differential import lookalikes
+from normalize.differential.fingerprints import fingerprint_all
+from support.tools import ROOT, clean_env, program
+
+JAXLIBS = {"jax-old": "0.6.2", "main": "0.10.2", "jax-new": "0.12.1"}
+SCALE = os.environ.get("ISOCACHE_DIFFERENTIAL_SCALE", "1")
+SEED = os.environ.get("ISOCACHE_DIFFERENTIAL_SEED", "0")
+FORMS = ["printed", "generic", *(f"v{version}" for version in range(7)), "vhlo", "hlo"]
+
+pytestmark = pytest.mark.timeout(600 * int(SCALE))
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(env, marks=[] if env == "main" else pytest.mark.heavy) for env in JAXLIBS],
+)
+def files(request, tmp_path_factory):
+    """What generate.py wrote, each file with its `fingerprint`, `message` and `original`."""
+    python = program("python", request.param)
+    version = [python, "-c", "import jaxlib.version as v; print(v.__version__, end='')"]
+    assert subprocess.check_output(version, text=True) == JAXLIBS[request.param]
+
+    folder = tmp_path_factory.mktemp(request.param)
+    command = [python, Path(__file__).with_name("generate.py"), folder, SEED, SCALE]
+    env = clean_env(JAX_PLATFORMS="cpu", XLA_FLAGS="--xla_force_host_platform_device_count=4")
+    for _ in range(5 * int(SCALE)):
+        done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
+        if done.returncode >= 0:
+            break
+    assert done.returncode == 0, done.stderr[-3000:]
+
+    records = [json.loads(line) for line in (folder / "files.jsonl").read_text().splitlines()]
+    outcomes = fingerprint_all(folder, [record["file"] for record in records])
+    found = [SimpleNamespace(**record, **outcomes[record["file"]]._asdict()) for record in records]
+    originals = {(file.program, file.form): file for file in found if file.role == "original"}
+    for file in found:
+        file.original = originals.get((file.program, file.form))
+        file.path = folder / file.file
+    failures = request.session.testsfailed
+    yield found
+    if request.session.testsfailed == failures:
+        shutil.rmtree(folder)
+
+
+def assert_none(faults):
+    lines = [f"{file.path} ({file.change}) {file.message}" for file in faults]
+    assert not lines, f"{len(lines)} files, among them:\n" + "\n".join(lines[:20])
+
+
+def test_valid_programs_are_neither_refused_nor_keyed_by_their_bytes(files):
+    assert_none(file for file in files if file.valid and (file.message or not file.fingerprint))
+
+
+def test_renaming_and_relocating_keep_the_fingerprint(files):
+    # HLO holds mesh axes inside strings, where a name is content.
+    spellings = [
+        file
+        for file in files
+        if file.role == "spelling" and not (file.form == "hlo" and file.change == "axes renamed")
+    ]
+    assert_none(file for file in spellings if file.fingerprint != file.original.fingerprint)
+    unchanged = [
+        file for file in spellings if file.path.read_bytes() == file.original.path.read_bytes()
+    ]
+    assert_none(file for file in unchanged if file.change != "axes renamed")
+
+
+def test_programs_that_jaxlib_tells_apart_never_share_a_fingerprint(files):
+    first = {}
+    merged = []
+    for file in files:
+        if file.role != "spelling" and file.fingerprint:
+            other = first.setdefault((file.program, file.form, file.fingerprint), file)
+            if other.meaning != file.meaning:
+                file.message = f"has the fingerprint of {other.file} ({other.change})"
+                merged.append(file)
+    assert_none(merged)
+
+
+def test_jaxlib_tells_each_lookalike_from_its_original(files):
+    pairs = [file for file in files if file.role == "lookalike" and file.form == "source"]
+    assert len(pairs) == len(lookalikes.MLIR) + len(lookalikes.HLO)
+    assert_none(file for file in pairs if file.meaning == file.original.meaning)
+
+
+def test_every_kind_of_change_was_tried_in_every_form(files):
+    tried = collections.Counter(
+        (file.form, file.change.partition(":")[0])
+        for file in files
+        if file.role == "mutant"
+        and file.fingerprint
+        and not file.message
+        and file.original
+        and file.meaning != file.original.meaning
+    )
+    kinds = ["operand", "attribute", "constant", "every_type", "opcode", "callee", "kernel"]
+    assert [(form, kind) for form in FORMS for kind in kinds if not tried[form, kind]] == []
+    changed_kernels = {file.program for file in files if file.change.startswith("kernel")}
+    assert changed_kernels == {"mosaic_tpu_kernel", "triton_kernel", "mosaic_gpu_kernel"}
+
+
+def test_bytecode_is_accepted_from_exactly_the_jaxlibs_that_are_tested():
+    tables = (ROOT / "normalize" / "readers" / "op_tables.inc").read_text()
+    writers = tables.partition("kTestedWriters[] = {")[2].partition("};")[0]
+    assert re.findall(r'"(.*?)"', writers) == [f"jaxlib/{version}" for version in JAXLIBS.values()]

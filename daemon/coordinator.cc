@@ -142,6 +142,8 @@ void Coordinator::Uploaded(const cache::EntryKey& key, bool changed) {
   Deliver();
 }
 
+void Coordinator::Uploading(const cache::EntryKey& key) { Renew(key.ns, leases_.Holder(key)); }
+
 void Coordinator::UploadFailed(const cache::EntryKey& key, const Connection& client) {
   const Ticket lease = leases_.Holder(key);
   if (leases_.OwnerOf(lease) == client.id()) Failed(key.ns, lease);
@@ -162,7 +164,7 @@ void Coordinator::Deliver() {
   for (const auto& [key, why] : effects.ended) {
     if (why == Leases::End::kReturned) continue;
     metrics_.CountLeaseEnd(why);
-    if (shared_ != nullptr && why != Leases::End::kStored) shared_->Release(key);
+    if (shared_ != nullptr && why != Leases::End::kStored) shared_->Failed(key);
   }
   for (const Leases::Decision& decision : effects.decisions) {
     Waiter& waiter = *waiters_.extract(decision.ticket).mapped();

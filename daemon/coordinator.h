@@ -42,6 +42,8 @@ class Coordinator {
 
   bool Renew(std::string_view ns, Ticket lease);
   void Failed(std::string_view ns, Ticket lease);
+  // While anybody's upload moves, a second compile would be a waste.
+  void Uploading(const cache::EntryKey& key);
   void Uploaded(const cache::EntryKey& key, bool changed);
   void UploadFailed(const cache::EntryKey& key, const Connection& client);
   void Disconnected(const Connection& client);

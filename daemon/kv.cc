@@ -37,28 +37,35 @@ cache::Entry KvEntry(const std::string& ns, std::string_view key, std::string wr
       .key = KvKey(ns, key), .size = size, .writer = std::move(writer), .name = std::string(key)};
 }
 
-Task<std::optional<cache::Hit>> FindKv(Service& service, const cache::EntryKey& key) {
+Task<std::unique_ptr<Download>> FindKv(Service& service, Connection& connection,
+                                       const cache::EntryKey& key) {
   std::optional<cache::Hit> hit = co_await service.Get(key);
-  if (hit) co_return hit;
-  const bool arrived = co_await service.coordinator.ReadThrough(key);
-  if (arrived) hit = co_await service.Get(key);
-  co_return hit;
+  if (!hit) {
+    const bool arrived = co_await service.coordinator.ReadThrough(key);
+    if (arrived) hit = co_await service.Get(key);
+  }
+  if (!hit) co_return nullptr;
+  auto download = std::make_unique<Download>(service, connection, std::move(*hit));
+  // These tools cannot be asked to wait, and some take an error worse than a miss.
+  const bool ready = co_await download->Prepare();
+  if (!ready) download.reset();
+  co_return download;
 }
 
 void CountKvRequest(Service& service, const std::string& ns, std::string_view door,
-                    const std::optional<cache::Hit>& hit) {
+                    const Download* hit) {
   service.activity.CountRequest(ns, door, hit ? Result::kSameBytes : Result::kMiss,
-                                hit ? hit->entry.get() : nullptr);
+                                hit ? &hit->entry() : nullptr);
   if (!hit) service.activity.RecordMiss(ns, {.why = MissClass::kUnknownKey});
 }
 
 Task<> GetKv(Call& call) {
   const cache::EntryKey key = KvKey(call.ns, KeyText(call));
-  std::optional<cache::Hit> hit = co_await FindKv(call.service, key);
-  if (call.http.method() == "GET") CountKvRequest(call.service, call.ns, kHttpDoor, hit);
+  const std::unique_ptr<Download> hit = co_await FindKv(call.service, call.http.connection(), key);
+  if (call.http.method() == "GET") CountKvRequest(call.service, call.ns, kHttpDoor, hit.get());
   if (hit) {
-    call.http.Add("Isocache-Checksum", wire::ToHex(hit->entry->checksum));
-    co_await ReplyWithBody(call.service, call.http, *hit);
+    call.http.Add("Isocache-Checksum", wire::ToHex(hit->entry().checksum));
+    co_await hit->Reply(call.http);
   } else {
     co_await call.http.Reply(404);
   }

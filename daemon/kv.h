@@ -13,9 +13,10 @@ cache::Entry KvEntry(const std::string& ns, std::string_view key, std::string wr
                      std::uint64_t size);
 // From this daemon or the shared tier. Takes no lease: such tools often miss keys that they never
 // write.
-Task<std::optional<cache::Hit>> FindKv(Service& service, const cache::EntryKey& key);
+Task<std::unique_ptr<Download>> FindKv(Service& service, Connection& connection,
+                                       const cache::EntryKey& key);
 // `door` is the value of the compiler label.
 void CountKvRequest(Service& service, const std::string& ns, std::string_view door,
-                    const std::optional<cache::Hit>& hit);
+                    const Download* hit);
 
 }  // namespace isocache::daemon

@@ -19,11 +19,13 @@ struct Query {
   cache::SpellingKey spelling;
   Question question;
   Buffer bytes;
+  std::uint64_t target_bytes = 0;
+  Budget::Share target_share;
   std::string name;
 };
 
-Task<> ServeHit(Call& call, cache::Hit& hit, const cache::Digest& spelling, bool waited) {
-  const cache::Entry& entry = *hit.entry;
+Task<> ServeHit(Call& call, Download& download, const cache::Digest& spelling, bool waited) {
+  const cache::Entry& entry = download.entry();
   const Result result = waited                       ? Result::kWaited
                         : entry.spelling == spelling ? Result::kSameBytes
                                                      : Result::kEquivalent;
@@ -38,17 +40,20 @@ Task<> ServeHit(Call& call, cache::Hit& hit, const cache::Digest& spelling, bool
   http.Add("Isocache-Created-Ms", entry.created_ms);
   http.Add("Isocache-Writer", wire::PercentEncode(entry.writer));
   http.Add("Isocache-Name", wire::PercentEncode(entry.name));
-  return ReplyWithBody(call.service, http, hit);
+  return download.Reply(http);
 }
 
 Task<> ExplainLater(Service& service, Query query, Miss miss) {
-  const std::uint64_t cost = std::max(query.bytes.view().size(), kLeastUnexplainedBytes);
+  const std::uint64_t cost =
+      std::max(query.bytes.view().size() + query.target_bytes, kLeastUnexplainedBytes);
   query.bytes.LeaveBudget();
+  query.target_share.reset();
   query.question.bytes = query.bytes.view();
   Explanation explanation{MissClass::kUnexplained, "misses came too fast; run `isocache explain`"};
   if (service.unexplained_bytes == 0 || service.unexplained_bytes + cost <= kMaxUnexplainedBytes) {
     service.unexplained_bytes += cost;
     co_await service.explanations.Run([&] {
+      if (service.draining) return;
       const StageTimer timer(service.metrics, Stage::kExplain);
       try {
         explanation = ExplainMiss(*service.store, query.question);
@@ -148,9 +153,14 @@ Task<> Answer(Call& call, Query& query) {
   }
   if (hit) {
     query.bytes = {};
-    const bool waited = turn.waited || !call.http.Header("Isocache-Program").empty();
-    co_await ServeHit(call, *hit, query.spelling.spelling, waited);
-    co_return;
+    Download download(call.service, call.http.connection(), std::move(*hit));
+    const bool ready = co_await download.Prepare();
+    if (ready) {
+      const bool waited = turn.waited || !call.http.Header("Isocache-Program").empty();
+      co_await ServeHit(call, download, query.spelling.spelling, waited);
+      co_return;
+    }
+    turn.kind = Turn::Kind::kPending;
   }
   call.http.Add("Isocache-Program", wire::ToHex(key.program));
   if (turn.kind == Turn::Kind::kPending) {
@@ -165,9 +175,11 @@ Task<Query> ReadQuery(Call& call) {
   Query query;
   query.question.level = LevelOf(call);
   query.name = call.http.TextHeader("Isocache-Name");
-  const Target target = co_await ReadTarget(call.http);
-  query.question.key = {call.ns, {}, target.digest()};
-  query.question.target = target.fields();
+  ReceivedTarget target = co_await ReadTarget(call);
+  query.question.key = {call.ns, {}, target.digest};
+  query.question.target = std::move(target.fields);
+  query.target_bytes = target.memory_bytes;
+  query.target_share = std::move(target.share);
   co_return query;
 }
 
@@ -184,12 +196,17 @@ Task<> GetEntry(Call& call) {
     hit = co_await call.service.Get(key);
   }
   if (hit) {
-    co_await ServeHit(call, *hit, spelling.spelling, false);
-    call.service.metrics.Observe(Stage::kHit, Clock::now() - start);
-  } else {
-    call.http.Add("Isocache-Result", program ? "absent" : "unknown-spelling");
-    co_await call.http.Reply(404);
+    Download download(call.service, call.http.connection(), std::move(*hit));
+    const bool ready = co_await download.Prepare();
+    if (ready) {
+      co_await ServeHit(call, download, spelling.spelling, false);
+      call.service.metrics.Observe(Stage::kHit, Clock::now() - start);
+      co_return;
+    }
   }
+  // A hit that has to queue for a buffer goes on to the lookup, which can keep a client waiting.
+  call.http.Add("Isocache-Result", program ? "absent" : "unknown-spelling");
+  co_await call.http.Reply(404);
 }
 
 Task<> Lookup(Call& call) {

@@ -34,13 +34,26 @@ HttpError UnknownSpelling() {
   return {409, "unknown-spelling", "this spelling is not known; send the program"};
 }
 
-Task<Target> ReadTarget(Exchange& http) {
-  const std::string line = co_await http.ReadLine(wire::kMaxTargetBytes);
-  try {
-    co_return wire::TargetFromJson(line);
-  } catch (const std::invalid_argument& error) {
-    throw BadRequest(std::string("the body's first line: ") + error.what());
+Task<ReceivedTarget> ReadTarget(Call& call) {
+  const std::string line = co_await call.http.ReadLine(wire::kMaxTargetBytes);
+  // A map of tiny fields takes about ten times its text.
+  ReceivedTarget received{.memory_bytes = 10 * line.size()};
+  const auto parse = [&] {
+    try {
+      const Target target = wire::TargetFromJson(line);
+      received.fields = target.fields();
+      received.digest = target.digest();
+    } catch (const std::invalid_argument& error) {
+      throw BadRequest(std::string("the body's first line: ") + error.what());
+    }
+  };
+  if (line.size() <= (16 << 10)) {
+    parse();
+  } else {
+    received.share = co_await call.service.Reserve(received.memory_bytes);
+    co_await call.service.reads.Run(parse);
   }
+  co_return received;
 }
 
 Task<Buffer> ReadProgramBytes(Call& call) {

@@ -3,7 +3,6 @@
 
 #include "daemon/routes.h"
 #include "daemon/transfer.h"
-#include "isocache/target.h"
 #include "normalize/normalize.h"
 
 namespace isocache::daemon {
@@ -16,8 +15,14 @@ Task<std::optional<cache::Digest>> FindSpelling(Service& service,
                                                 const cache::SpellingKey& spelling);
 HttpError UnknownSpelling();
 
+struct ReceivedTarget {
+  cache::Fields fields;
+  cache::Digest digest{};
+  std::uint64_t memory_bytes = 0;
+  Budget::Share share;  // of an unusually large one
+};
 // The body's first line.
-Task<Target> ReadTarget(Exchange& http);
+Task<ReceivedTarget> ReadTarget(Call& call);
 // The rest of the body.
 Task<Buffer> ReadProgramBytes(Call& call);
 

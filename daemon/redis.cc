@@ -208,16 +208,16 @@ class Session {
     for (const std::string& word : words) keys.push_back(KvKey(ns_, word));
     std::string head = as_array ? '*' + std::to_string(keys.size()) + "\r\n" : "";
     for (const cache::EntryKey& key : keys) {
-      std::optional<cache::Hit> hit = co_await FindKv(service_, key);
-      CountKvRequest(service_, ns_, kRedisDoor, hit);
+      const std::unique_ptr<Download> hit = co_await FindKv(service_, connection_, key);
+      CountKvRequest(service_, ns_, kRedisDoor, hit.get());
       if (!hit) {
         head += Null();
         continue;
       }
       answering_ = true;
-      head += '$' + std::to_string(hit->entry->size) + "\r\n";
+      head += '$' + std::to_string(hit->entry().size) + "\r\n";
       co_await connection_.Write(head);
-      co_await SendBody(service_, connection_, *hit);
+      co_await hit->Send();
       head = "\r\n";
     }
     co_await connection_.Write(head);

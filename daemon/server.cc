@@ -156,7 +156,9 @@ class Server {
         if (connection->Overdue(now) || (closing && connection->idle()) || now >= stop_by_)
           connection->Close();
       }
-      stopped_ = closing && connections_.empty();
+      const bool sharing =
+          closing && service_.shared && now < stop_by_ && service_.shared->Uploading();
+      stopped_ = closing && connections_.empty() && !sharing;
     }
     signals_.cancel();
   }

@@ -1,6 +1,8 @@
 // All that requests share, whichever listener they came by.
 #pragma once
 
+#include <atomic>
+
 #include "daemon/access.h"
 #include "daemon/activity.h"
 #include "daemon/config.h"
@@ -42,7 +44,7 @@ struct Service {
   std::size_t connections = 0;
   std::size_t running_operations = 0;
   std::uint64_t unexplained_bytes = 0;
-  bool draining = false;
+  std::atomic<bool> draining = false;
 };
 
 inline constexpr unsigned kMaxOperations = 4;

@@ -9,11 +9,8 @@ namespace {
 constexpr std::uint64_t kPieceBytes = 1 << 20;
 // What a stream holds besides its piece: mostly zstd's state.
 constexpr std::uint64_t kStreamBytes = 3 << 20;
+constexpr std::size_t kDownloadPieceBytes = 256 << 10;
 constexpr std::uint64_t kWindowBytes = 8 << 20;
-
-Task<Buffer> StreamBuffer(Service& service, std::uint64_t size) {
-  return Buffer::Allocate(service, std::min(size, kPieceBytes), std::min(size, kStreamBytes));
-}
 
 // Read-ahead runs front to back, so a window whose last byte is cached very likely is as a whole.
 bool IsCached(int fd, std::uint64_t end) {
@@ -39,24 +36,6 @@ Task<> SendFile(Service& service, Connection& connection, int fd, std::uint64_t 
   }
 }
 
-Task<> SendPieces(Service& service, Connection& connection, cache::Hit& hit) {
-  Buffer piece = co_await StreamBuffer(service, hit.entry->size);
-  for (std::uint64_t left = hit.entry->size; left > 0;) {
-    std::size_t count = 0;
-    co_await service.reads.Run([&] { count = hit.body->Read(piece.span()); });
-    if (count == 0 || count > left) {
-      throw cache::Error(cache::Error::Code::kIo, "an executable has not the size of its entry");
-    }
-    co_await connection.Write({}, piece.view().substr(0, count));
-    left -= count;
-  }
-}
-
-Task<> ReplyWithStream(Service& service, Exchange& exchange, cache::Hit& hit) {
-  co_await exchange.SendHead(200, hit.entry->size);
-  if (exchange.method() != "HEAD") co_await SendBody(service, exchange.connection(), hit);
-}
-
 }  // namespace
 
 Task<Buffer> Buffer::Allocate(Service& service, std::uint64_t size, std::uint64_t overhead) {
@@ -68,25 +47,50 @@ Task<Buffer> Buffer::Allocate(Service& service, std::uint64_t size, std::uint64_
   co_return buffer;
 }
 
-Task<> ReplyWithBody(Service& service, Exchange& exchange, cache::Hit& hit) {
-  exchange.Add("Content-Type", "application/octet-stream");
-  exchange.Add("X-Content-Type-Options", "nosniff");
-  if (const auto memory = hit.body->memory()) return exchange.Reply(200, *memory);
-  return ReplyWithStream(service, exchange, hit);
+Task<bool> Download::Prepare() {
+  if (hit_.body->memory() || CanSendFile()) co_return true;
+  const std::uint64_t state = hit_.body->fd() >= 0 ? 0 : std::min(entry().size, kStreamBytes);
+  share_ = co_await service_.in_flight.Take(kDownloadPieceBytes + state,
+                                            Clock::now() + Coordinator::kMaxWait);
+  co_return share_ != nullptr;
 }
 
-Task<> SendBody(Service& service, Connection& connection, cache::Hit& hit) {
-  if (const auto memory = hit.body->memory()) return connection.Write({}, *memory);
-  if (hit.body->fd() >= 0 && !connection.is_tls()) {
-    return SendFile(service, connection, hit.body->fd(), hit.entry->size);
+Task<> Download::Reply(Exchange& exchange) {
+  exchange.Add("Content-Type", "application/octet-stream");
+  exchange.Add("X-Content-Type-Options", "nosniff");
+  if (const auto memory = hit_.body->memory()) return exchange.Reply(200, *memory);
+  return ReplyWithStream(exchange);
+}
+
+Task<> Download::ReplyWithStream(Exchange& exchange) {
+  co_await exchange.SendHead(200, entry().size);
+  if (exchange.method() != "HEAD") co_await Send();
+}
+
+Task<> Download::Send() {
+  if (const auto memory = hit_.body->memory()) return connection_.Write({}, *memory);
+  if (CanSendFile()) return SendFile(service_, connection_, hit_.body->fd(), entry().size);
+  return SendPieces();
+}
+
+Task<> Download::SendPieces() {
+  std::string piece(kDownloadPieceBytes, '\0');
+  for (std::uint64_t left = entry().size; left > 0;) {
+    std::size_t count = 0;
+    co_await service_.reads.Run([&] { count = hit_.body->Read(piece); });
+    if (count == 0 || count > left) {
+      throw cache::Error(cache::Error::Code::kIo, "an executable has not the size of its entry");
+    }
+    co_await connection_.Write({}, std::string_view(piece).substr(0, count));
+    left -= count;
   }
-  return SendPieces(service, connection, hit);
 }
 
 Task<bool> StoreBody(Service& service, const Reader& read, const cache::Entry& entry,
                      cache::PutMode mode, std::string_view compiler) {
   const StageTimer timer(service.metrics, Stage::kUpload);
-  Buffer buffer = co_await StreamBuffer(service, entry.size);
+  Buffer buffer = co_await Buffer::Allocate(service, std::min(entry.size, kPieceBytes),
+                                            std::min(entry.size, kStreamBytes));
   std::unique_ptr<cache::Upload> upload;
   bool changed = false;
   std::exception_ptr failure;
@@ -96,10 +100,16 @@ Task<bool> StoreBody(Service& service, const Reader& read, const cache::Entry& e
       const std::span<char> piece = buffer.span().first(std::min(left, kPieceBytes));
       co_await read(piece);
       left -= piece.size();
+      service.coordinator.Uploading(entry.key);
       co_await service.writes.Run([&] {
         if (!upload) upload = service.store->BeginUpload(entry.key.ns, entry.size);
         upload->Write({piece.data(), piece.size()});
         if (left > 0) return;
+        // Other daemons keep their copy until a tombstone covers it. The tier sees to /kv values.
+        if (service.shared && mode == cache::PutMode::kReplace &&
+            entry.key.space == cache::KeySpace::kPrograms) {
+          service.shared->Removed(entry.key, std::nullopt);
+        }
         changed = upload->Commit(entry, mode);
         upload.reset();
       });

@@ -26,9 +26,30 @@ class Buffer {
   std::size_t size_ = 0;
 };
 
-// Answers 200 with the executable.
-Task<> ReplyWithBody(Service& service, Exchange& exchange, cache::Hit& hit);
-Task<> SendBody(Service& service, Connection& connection, cache::Hit& hit);
+// An executable on its way out.
+class Download {
+ public:
+  Download(Service& service, Connection& connection, cache::Hit hit)
+      : service_(service), connection_(connection), hit_(std::move(hit)) {}
+  const cache::Entry& entry() const { return *hit_.entry; }
+
+  // Comes before any of the answer. False if it needs a buffer, and the budget has no room soon.
+  Task<bool> Prepare();
+  // Answers 200 with the executable.
+  Task<> Reply(Exchange& exchange);
+  // Sends the executable alone.
+  Task<> Send();
+
+ private:
+  bool CanSendFile() const { return hit_.body->fd() >= 0 && !connection_.is_tls(); }
+  Task<> ReplyWithStream(Exchange& exchange);
+  Task<> SendPieces();
+
+  Service& service_;
+  Connection& connection_;
+  cache::Hit hit_;
+  Budget::Share share_;
+};
 
 using Reader = std::function<Task<>(std::span<char>)>;
 // Stores the next `entry.size` bytes as that entry's executable, counts the upload and wakes the

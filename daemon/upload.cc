@@ -60,20 +60,15 @@ Task<> PutEntry(Call& call) {
   if (!program) throw UnknownSpelling();
   entry.key.program = *program;
 
-  const Target target = co_await ReadTarget(http);
-  if (target.digest() != entry.key.target)
+  ReceivedTarget target = co_await ReadTarget(call);
+  if (target.digest != entry.key.target)
     throw BadRequest("the target in the path is not the digest of the body's");
-  entry.target = target.fields();
+  entry.target = std::move(target.fields);
   entry.size = http.body_left();
   const bool replace = http.Header("Isocache-Replace") == "1";
   const Reader read = [&](std::span<char> into) { return http.Read(into); };
   bool changed = false;
   try {
-    if (replace && call.service.shared) {
-      // Other daemons keep their copy until a tombstone covers it.
-      co_await call.service.writes.Run(
-          [&] { call.service.shared->Removed(entry.key, std::nullopt); });
-    }
     changed = co_await StoreBody(call.service, read, entry,
                                  replace ? cache::PutMode::kReplace : cache::PutMode::kKeepExisting,
                                  CompilerOf(entry.target));

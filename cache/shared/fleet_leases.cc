@@ -1,5 +1,6 @@
 #include "cache/shared/fleet_leases.h"
 
+#include "cache/sha256.h"
 #include "cache/shared/formats.h"
 
 namespace isocache::cache::shared {
@@ -24,6 +25,14 @@ return redis.call('SET', KEYS[1], ARGV[3], 'PX', ARGV[2]))";
 constexpr std::string_view kRelease = R"(
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return false end
 return redis.call('DEL', KEYS[1]))";
+
+// Takes a token and the next value. The count lasts ten minutes, as long as a worker waits.
+constexpr std::string_view kFail = R"(
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return false end
+local failures = tonumber(redis.call('GET', KEYS[2]) or '0') + 1
+redis.call('SET', KEYS[2], failures, 'PX', 600000)
+if failures < 3 then return redis.call('DEL', KEYS[1]) end
+return redis.call('SET', KEYS[1], ARGV[2], 'PX', 60000))";
 
 }  // namespace
 
@@ -85,6 +94,8 @@ bool FleetLeases::Move(const EntryKey& key, State from, State to) {
 
 void FleetLeases::Abandon(const EntryKey& key) { Move(key, State::kCompiling, State::kEnded); }
 
+void FleetLeases::Fail(const EntryKey& key) { Move(key, State::kCompiling, State::kFailed); }
+
 bool FleetLeases::BeginUpload(const EntryKey& key) {
   return Move(key, State::kCompiling, State::kUploading);
 }
@@ -106,7 +117,7 @@ std::vector<std::pair<EntryKey, FleetLeases::Lease>> FleetLeases::TakeDue() {
         now - lease.progress_at > kLongestStall + (lease.progress_at - lease.upload_began_at) / 4) {
       lease.state = State::kStalled;
     }
-    const bool ends = lease.state == State::kEnded || lease.state == State::kStalled;
+    const bool ends = lease.state != State::kCompiling && lease.state != State::kUploading;
     if (ends || now >= lease.renew_at) {
       due.emplace_back(*at);
       lease.renew_at = now + lease_time_ / 3;
@@ -119,6 +130,11 @@ std::vector<std::pair<EntryKey, FleetLeases::Lease>> FleetLeases::TakeDue() {
 void FleetLeases::Send(const EntryKey& key, const Lease& lease) {
   if (lease.state == State::kEnded) {
     valkey_.Command("release", {"EVAL", kRelease, "1", Name(key), lease.token});
+    return;
+  }
+  if (lease.state == State::kFailed) {
+    const std::string count = valkey_.Key("v1/failures/" + Hex(Sha256::Of(Name(key))));
+    valkey_.Command("release", {"EVAL", kFail, "2", Name(key), count, lease.token, kWaived});
     return;
   }
   const bool stalled = lease.state == State::kStalled;

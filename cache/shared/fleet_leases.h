@@ -27,15 +27,17 @@ class FleetLeases {
   bool HeldElsewhere(const EntryKey& key);
   bool Compiling(const EntryKey& key);
 
-  // The compile has ended without a result.
+  // The lease goes back unused.
   void Abandon(const EntryKey& key);
+  // The compile has ended without a result. The third such waives the lease for a minute.
+  void Fail(const EntryKey& key);
   // It has ended with one. False if its lease is not ours.
   bool BeginUpload(const EntryKey& key);
   void UploadProgressed(const EntryKey& key);
   void EndUpload(const EntryKey& key, bool readable);
 
  private:
-  enum class State { kCompiling, kUploading, kEnded, kStalled };
+  enum class State { kCompiling, kUploading, kEnded, kFailed, kStalled };
   struct Lease {
     std::string token;
     State state = State::kCompiling;

@@ -72,6 +72,11 @@ class Fleet : public SharedTier {
     if (leases_) leases_->Abandon(key);
   }
 
+  void Failed(const EntryKey& key) override {
+    if (leases_) leases_->Fail(key);
+  }
+  bool Uploading() override { return uploader_.Busy(); }
+
   void Purged(const Filter& filter) override { tombstones_.AddPurge(filter); }
 
   void Removed(const EntryKey& key, const std::optional<Digest>& checksum) override {

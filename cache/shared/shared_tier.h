@@ -53,6 +53,10 @@ class SharedTier {
   // The entry was committed locally. Its lease ends once others can read it, or the upload stalls.
   virtual void Stored(const EntryKey& key) = 0;
   virtual void Release(const EntryKey& key) = 0;
+  // Releases too, and counts against the program: after a few, nobody in the fleet waits for it.
+  virtual void Failed(const EntryKey& key) = 0;
+  // Whether uploads that are going well would be cut short by stopping now.
+  virtual bool Uploading() = 0;
 
   // Tombstones. They are durable locally on return, and reach the bucket later. Each covers the
   // copies made before the call, so call it before the store's Purge, Remove or replacing Commit.

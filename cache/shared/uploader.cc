@@ -32,6 +32,14 @@ void Uploader::Stored(const EntryKey& key, bool awaited) {
   changed_.notify_one();
 }
 
+bool Uploader::Busy() {
+  const std::lock_guard lock(mutex_);
+  if (!parts_.may_upload() || in_a_row_.count > 0) return false;
+  const bool unread_queue =
+      parts_.drains_queue && (refilling_ || refill_at_ == Clock::time_point{});
+  return unread_queue || !awaited_.empty() || !backlog_.empty() || !running_.empty();
+}
+
 void Uploader::Refill(std::unique_lock<std::mutex>& lock) {
   refilling_ = true;
   refill_at_ = Clock::now() + kIdleRefill;

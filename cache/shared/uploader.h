@@ -26,6 +26,8 @@ class Uploader {
   ~Uploader();
 
   void Stored(const EntryKey& key, bool awaited);
+  // Has work, and no sign that it will fail.
+  bool Busy();
 
  private:
   struct Failures {

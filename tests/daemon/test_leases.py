@@ -1,3 +1,4 @@
+import json
 import resource
 import signal
 import subprocess
@@ -6,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.protocol import Worker, mlir
+from support.protocol import TARGET, Worker, mlir, sha256
 from support.tools import ROOT, clean_env, wait_until
 
 HOLDER = """
 import sys, time, types
 from support.daemon import UnixConnection
-from support.protocol import Worker, mlir
+from support.protocol import TARGET, Worker, mlir, sha256
 worker = Worker(types.SimpleNamespace(connect=lambda: UnixConnection(sys.argv[1])))
 print(worker.wait(mlir()).headers["Isocache-Lease"], flush=True)
 time.sleep(120)
@@ -146,3 +147,21 @@ def test_draining_ends_at_its_deadline(start_daemon):
     holder = Worker(daemon)
     holder.wait(mlir())
     assert daemon.stop() == 0
+
+
+def test_a_lease_lasts_as_long_as_its_upload_moves(start_daemon):
+    daemon = start_daemon("--lease-time", "3s")
+    holder, waiter = Worker(daemon), Worker(daemon)
+    holder.wait(mlir())
+    line, piece = json.dumps(TARGET).encode() + b"\n", bytes(1 << 20)
+
+    def body():
+        yield line
+        for _ in range(9):
+            yield piece
+            assert waiter.lookup(mlir(), want_lease=1, wait_ms=500).status == 202
+        yield piece
+
+    holder.headers["Content-Length"] = len(line) + 10 * len(piece)
+    path = holder.entry_path(mlir(), TARGET)
+    assert holder.send("PUT", path, body(), checksum=sha256(10 * piece)).status == 201

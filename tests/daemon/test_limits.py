@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.protocol import Worker, mlir
+from support.protocol import TARGET, Worker, mlir, sha256
 from support.tools import wait_until
 
 
@@ -77,3 +77,24 @@ def test_many_uploads_at_once_share_a_small_budget(start_daemon):
     with ThreadPoolExecutor(12) as pool:
         replies = pool.map(lambda n: daemon.request("PUT", f"/kv/a/{n}", bytes(4 << 20)), range(12))
         assert [reply.status for reply in replies] == [201] * 12
+
+
+def test_a_hit_that_needs_a_buffer_waits_its_turn_and_is_never_cut(start_daemon):
+    daemon = start_daemon("--max-in-flight", "8M", "--memory", "1M")
+    worker, executable = Worker(daemon), bytes(30 << 20)
+    worker.put(mlir(), executable)
+    request = head(f"GET /v1/default/{worker.entry_path(mlir(), TARGET)}", 0)
+    with connect(daemon, request) as first, connect(daemon, request) as second:
+        assert first.recv(12) == second.recv(12) == b"HTTP/1.1 200"
+        assert worker.get(mlir()).headers["Isocache-Result"] == "absent"
+        assert worker.lookup(mlir(), with_program=False, want_lease=1).status == 202
+    assert sha256(worker.wait(mlir()).body) == sha256(executable)
+
+
+def test_large_targets_of_waiters_count_as_in_flight(daemon):
+    target = {f"device.{number}": "gpu" for number in range(10_000)}
+    holder = Worker(daemon)
+    holder.lookup(mlir(), target, want_lease=1)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(Worker(daemon).lookup, mlir(), target, wait_ms=2000)
+        wait_until(lambda: daemon.metric("isocache_in_flight_bytes") > 2e6, "the reservation")

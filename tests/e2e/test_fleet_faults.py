@@ -8,6 +8,7 @@ import threading
 import pytest
 from support.fleet import Job, drain, fleet_fixture, results, tier_metric  # noqa: F401
 from support.fleet_front import Answer, Front, s3_error
+from support.protocol import Worker, mlir
 from support.tools import wait_until
 
 pytestmark = pytest.mark.heavy
@@ -260,3 +261,28 @@ def test_a_refused_upload_is_aborted_holds_up_nothing_and_arrives_in_the_end(fle
     drain(writer)
     assert fleet.s3.unfinished_uploads() == []
     assert_in_the_bucket(fleet, large, small)
+
+
+def test_a_program_that_cannot_compile_gets_three_leases_in_the_whole_fleet(fleet):
+    granted = []
+    for worker in [Worker(fleet.daemon(lease="1m")) for _ in range(3)] * 2:
+        if lease := worker.wait(mlir()).headers["Isocache-Lease"]:
+            granted.append(lease)
+        if len(granted) <= 3:
+            worker.send("DELETE", f"leases/{lease}")
+    # The three that still hold their own daemon's lease did not wait for each other.
+    assert len(granted) == 6
+    assert fleet.valkey.ask("GET", *fleet.valkey.leases()) == ["waived"]
+
+
+@pytest.mark.parametrize("bucket", [True, False])
+def test_a_stopping_daemon_first_shares_the_result_that_it_drained_for(fleet, bucket):
+    stopping, other = (fleet.daemon(bucket=bucket, lease="1m") for _ in range(2))
+    job = Job(executable=random.Random(0).randbytes(12 << 20))
+    holder = job.hold(stopping)
+    stopping.process.send_signal(signal.SIGTERM)
+    wait_until(lambda: stopping.request("GET", "/readyz").status == 503, "draining")
+    job.may_finish.set()
+    results([holder])
+    assert stopping.process.wait(30) == 0
+    assert job.run(other) != "miss"

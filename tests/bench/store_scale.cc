@@ -17,6 +17,7 @@ using namespace isocache::cache::testing;
 
 constexpr std::size_t kExecutableBytes = 256;
 constexpr std::uint64_t kTargets = 4;  // for each program
+constexpr int kWarmUpGets = 50'000;    // a store that was just opened has no filters in memory
 constexpr int kRounds = 10;
 constexpr int kPerRound = 1500;
 
@@ -128,7 +129,7 @@ struct FullStore : TestStore {
       all.push_back({listed.entry.spelling, listed.entry.key.program, listed.entry.key.target});
     });
     std::mt19937_64 random(1);
-    for (int i = 0; i < kRounds * kPerRound; ++i) {
+    for (int i = 0; i < kWarmUpGets + (kRounds * kPerRound); ++i) {
       const auto& [spelling, program, target] = all[random() % all.size()];
       sample.push_back({{"ns", "structural", spelling}, {"ns", program, target}});
     }
@@ -180,6 +181,8 @@ int main(int argc, char** argv) {
     full->options.max_bytes += full->options.max_bytes / 50;  // the sample must not be evicted
     full->Open();
     full->SampleKeys();
+    while (full->cursor < kWarmUpGets) full->Lookup(full->sample[full->cursor++], false);
+    full->store->Maintain();  // counts those hits now, rather than during a round
   }
   const auto lookups = [](bool hot) {
     return [hot](FullStore& full) {

@@ -170,7 +170,9 @@ def every_type(module, rng):
     """One change throughout, which is more likely to leave a module that converts to HLO."""
     text = oracle.generic_text(module, locations=True)
     pattern = r"(?<=[<x])(?:b?f|u?i)\d+(?=>)|(?<=<)\d+(?=x)"
-    old = rng.choice(re.findall(pattern, text))
+    if not (found := re.findall(pattern, text)):
+        return None
+    old = rng.choice(found)
     new = change_token(old, "", rng) or old
     changed = re.sub(pattern, lambda match: new if match[0] == old else match[0], text)
     return ir.Module.parse(changed), f"every {old} became {new}"

@@ -58,7 +58,8 @@ struct Program {
 
 // Reads a program at a level, or gives nothing if it is refused. Used to re-key, and to verify
 // what comes from an archive or a bucket.
-using Normalizer = std::function<std::optional<Program>(std::string_view bytes, std::string_view level)>;
+using Normalizer =
+    std::function<std::optional<Program>(std::string_view bytes, std::string_view level)>;
 
 struct Entry {
   EntryKey key;

@@ -143,7 +143,7 @@ HttpError FromStoreError(const cache::Error& error) {
 }  // namespace
 
 std::string Call::Writer() const {
-  const std::string claimed = http.TextHeader("Isocache-Writer");
+  std::string claimed = http.TextHeader("Isocache-Writer");
   if (principal->name.empty()) return claimed;
   return claimed.empty() ? principal->name : principal->name + '/' + claimed;
 }

@@ -23,7 +23,8 @@ class LocalStore::EntryUpload : public Upload {
       : store_(store), ns_(ns), writer_(store.folder_, store.capacity_, store.catalog_, ns, size) {
     if (size > kLargestWarmedBody) return;
     warming_ = size;
-    if ((store_.warming_bytes_ += size) <= store_.catalog_.hot().largest_body()) {
+    const std::uint64_t all_warming = store_.warming_bytes_ += size;
+    if (all_warming <= store_.catalog_.hot().largest_body()) {
       copy_ = std::make_shared<std::string>();
     }
   }

@@ -106,7 +106,7 @@ class Fleet : public SharedTier {
 }  // namespace
 }  // namespace shared
 
-std::unique_ptr<SharedTier> SharedTier::Start(Store& store, SharedTierOptions options) {
+std::unique_ptr<SharedTier> SharedTier::Start(Store& store, const SharedTierOptions& options) {
   if (options.bucket.empty() && (options.leases.empty() || !options.s3_endpoint.empty())) {
     throw std::invalid_argument(options.s3_endpoint.empty()
                                     ? "the shared tier needs a bucket or an address for leases"
@@ -115,7 +115,7 @@ std::unique_ptr<SharedTier> SharedTier::Start(Store& store, SharedTierOptions op
   if (options.lease_time < shared::Millis(100) || options.tombstone_poll < shared::Millis(100)) {
     throw std::invalid_argument("the lease time and the tombstone poll must be at least 100 ms");
   }
-  return std::make_unique<shared::Fleet>(store, std::move(options));
+  return std::make_unique<shared::Fleet>(store, options);
 }
 
 }  // namespace isocache::cache

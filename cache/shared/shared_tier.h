@@ -43,7 +43,7 @@ class SharedTier {
   };
 
   // Throws std::invalid_argument on a bad address. Servers that are down are no error.
-  static std::unique_ptr<SharedTier> Start(Store& store, SharedTierOptions options);
+  static std::unique_ptr<SharedTier> Start(Store& store, const SharedTierOptions& options);
   // Returns promptly, after calling or dropping every pending `done`. Queued uploads stay queued.
   virtual ~SharedTier() = default;
 

@@ -10,13 +10,14 @@ import pickle
 from importlib.metadata import version
 from typing import Any
 
-import isocache
 import torch
 from torchrec import EmbeddingBagCollection, EmbeddingBagConfig
 from torchrec.distributed.embeddingbag import EmbeddingBagCollectionSharder
 from torchrec.distributed.planner import EmbeddingShardingPlanner, Topology
 from torchrec.distributed.planner.types import BasicCommsBandwidths
 from torchrec.distributed.types import ShardingPlan
+
+import isocache
 
 
 def fields_of(value: Any, name: str) -> dict[str, str]:

@@ -3,10 +3,11 @@
 import argparse
 import time
 
-import isocache.tvm
 import numpy as np
 import tvm
 from tvm import relax, te
+
+import isocache.tvm
 
 
 def network(weights: list[np.ndarray], input_name: str) -> tvm.IRModule:

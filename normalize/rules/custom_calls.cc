@@ -68,7 +68,10 @@ std::optional<std::string_view> DecodeBase64(std::string_view text, Terms& terms
                                    : -1;
     if (digit < 0) return std::nullopt;
     bits = bits << 6 | digit;
-    if ((bit_count += 6) >= 8) decoded[size++] = static_cast<char>(bits >> (bit_count -= 8));
+    bit_count += 6;
+    if (bit_count < 8) continue;
+    bit_count -= 8;
+    decoded[size++] = static_cast<char>(bits >> bit_count);
   }
   return std::string_view(decoded, size);
 }

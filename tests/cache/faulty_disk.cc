@@ -34,7 +34,9 @@ struct FaultyDisk::State {
     return fault->no_space ? IOStatus::NoSpace("injected", path)
                            : IOStatus::IOError("injected", path);
   }
-  void Linked(Link link) { links[std::filesystem::path(link.path).parent_path()].push_back(link); }
+  void Linked(const Link& link) {
+    links[std::filesystem::path(link.path).parent_path()].push_back(link);
+  }
 
   // Held across each operation, so that what is recorded is what the disk has.
   std::mutex mutex;

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
 from support.certificates import make_identity
 from support.protocol import create_token, mlir
 from support.scripted_daemon import ScriptedDaemon, hit, miss, reply

@@ -9,6 +9,7 @@ import socket
 import time
 
 import pytest
+
 from support.certificates import make_identity
 from support.drivers import Driver
 from support.protocol import TARGET, Worker, create_token, mlir, sha256, target_digest

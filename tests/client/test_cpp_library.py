@@ -4,6 +4,7 @@ import contextlib
 import time
 
 import pytest
+
 from support.drivers import Driver
 from support.protocol import Worker, mlir
 from support.scripted_daemon import ScriptedDaemon, hit, miss

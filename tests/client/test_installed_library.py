@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+
 from support.tools import BUILD, ROOT, clean_env, program
 
 pytestmark = pytest.mark.heavy

@@ -6,6 +6,7 @@ import socket
 from xml.etree import ElementTree
 
 import pytest
+
 from support.daemon import exchange
 from support.outside import team_tokens
 from support.protocol import Worker, mlir, sha256

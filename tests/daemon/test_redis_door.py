@@ -8,6 +8,7 @@ import socket
 import pytest
 import redis
 from redis.exceptions import AuthenticationError
+
 from support.daemon import Daemon
 from support.outside import redis_port, team_tokens
 from support.protocol import create_token

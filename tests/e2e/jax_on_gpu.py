@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+
 from support import jax_worker
 from support.jax_worker import entries, training, wait_for_entries
 

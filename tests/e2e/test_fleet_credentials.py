@@ -5,6 +5,7 @@ import time
 from urllib.parse import parse_qs
 
 import pytest
+
 from support.fleet import (  # noqa: F401
     KEYS,
     Job,

@@ -6,6 +6,7 @@ import signal
 import threading
 
 import pytest
+
 from support.fleet import Job, drain, fleet_fixture, results, tier_metric  # noqa: F401
 from support.fleet_front import Answer, Front, s3_error
 from support.protocol import Worker, mlir

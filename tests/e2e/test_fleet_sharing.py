@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+
 from support.fleet import (  # noqa: F401
     Job,
     Valkey,

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from isocache import Client
 from support.fleet import KEYS, TARGET, Job, drain, entries, fleet_fixture  # noqa: F401
 from support.fleet_front import Answer, Front, s3_error

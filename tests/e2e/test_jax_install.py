@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
 from support import daemon as daemon_module
 from support import jax_worker
 from support.tools import BUILD, ROOT, program

@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+
 from support import jax_worker
 from support.jax_worker import (
     entries,

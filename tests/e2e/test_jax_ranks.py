@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+
 from support.daemon import Daemon
 from support.jax_worker import VERSIONS, purge, wait_for_entries, workers
 from support.tools import free_port, wait_until

@@ -6,6 +6,7 @@ Every snippet checks its own numbers against NumPy, so a wrong executable fails 
 import textwrap
 
 import pytest
+
 from support.daemon import Daemon
 from support.jax_worker import FOUR_DEVICES, VERSIONS, entries, workers
 from support.tools import wait_until

@@ -4,6 +4,7 @@ import hashlib
 import json
 
 import pytest
+
 from support import jax_worker
 from support.jax_worker import VERSIONS, entries, wait_for_entries
 from support.scripted_daemon import ScriptedDaemon, miss

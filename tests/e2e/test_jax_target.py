@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from support import jax_worker
 from support.jax_worker import VERSIONS
 from support.scripted_daemon import ScriptedDaemon, miss

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from isocache import Client
 from support.tools import ISOCACHED, missing, program, wait_until
 

@@ -12,6 +12,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from support.daemon import Daemon
 from support.protocol import Worker
 from support.tools import missing, program, wait_until

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from support.outside import EXAMPLES, run, team_tokens
 from support.protocol import Worker
 from support.tools import program

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import redis
+
 from support.outside import EXAMPLES, redis_port, run, team_tokens
 from support.protocol import Worker
 from support.tools import program

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from support.outside import EXAMPLES, run
 from support.tools import ROOT, program
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from support.outside import EXAMPLES, run
 from support.tools import program
 

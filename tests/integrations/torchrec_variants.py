@@ -4,9 +4,10 @@ import dataclasses
 import json
 import pickle
 
-import isocache
 import plan
 from torchrec.distributed.planner.types import Perf, Storage
+
+import isocache
 
 client = isocache.Client()
 outcomes = {}

@@ -184,6 +184,7 @@ TEST(Bytecode, RefusesMalformedFiles) {
 TEST(Bytecode, BoundsNesting) {
   for (const std::uint64_t depth : {990, 200'000}) {
     std::vector<std::string> lists;
+    lists.reserve(depth + 1);
     for (std::uint64_t i = 0; i < depth; ++i) lists.push_back(Numbers({0, 2, i + 5, i + 5}));
     lists.push_back(Numbers({7}));
     File regions;

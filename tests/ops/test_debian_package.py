@@ -12,6 +12,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support.daemon import Daemon
 from support.jax_worker import training, wait_for_entries, workers
 from support.tools import BUILD, ROOT, clean_env, program, wait_until

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support.tools import ROOT, missing, program
 
 RULE_TESTS = Path(__file__).with_name("rules.test.yml")

@@ -12,8 +12,9 @@ from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
-from isocache import Client
 from prometheus_client.parser import text_string_to_metric_families
+
+from isocache import Client
 from support.daemon import Daemon, exchange
 from support.fleet import BUCKET, KEYS, Server, Valkey, s3_for_all_modules
 from support.tools import ISOCACHED, ROOT, free_port, program, wait_until

@@ -21,7 +21,8 @@ real, compiles = compiler.backend_compile_and_load, []
 def timed(*arguments):
     started = time.monotonic()
     executable = real(*arguments)
-    compiles.append((arguments[1].operation.attributes["sym_name"].value, time.monotonic() - started))
+    name = arguments[1].operation.attributes["sym_name"].value
+    compiles.append((name, time.monotonic() - started))
     return executable
 compiler.backend_compile_and_load = timed
 runpy.run_path("train.py", run_name="__main__")

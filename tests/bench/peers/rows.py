@@ -61,7 +61,7 @@ def chart(rows: list[Row]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 880 {height}" '
         'font-family="sans-serif" font-size="12">',
         f'<rect width="880" height="{height}" fill="#fff"/>',
-        f'<text x="{left}" y="18" font-weight="bold">Times better than the peer (line: equal)</text>',
+        f'<text x="{left}" y="18" font-weight="bold">Times better than the peer</text>',
     ]
     for index, (row, gain) in enumerate(zip(rows, gains, strict=True)):
         y = 32 + index * step

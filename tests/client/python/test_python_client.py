@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from isocache import Client, Target
 from support.tools import ROOT, clean_env, wait_until
 

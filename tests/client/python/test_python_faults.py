@@ -10,6 +10,7 @@ import time
 import types
 
 import pytest
+
 from isocache import Client, _daemons, _http, _sockets
 from support.scripted_daemon import ScriptedDaemon, hit, miss, reply
 from support.tools import wait_until

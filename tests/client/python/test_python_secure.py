@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import pytest
+
 from isocache import Client
 from support.tools import ISOCACHED, program
 

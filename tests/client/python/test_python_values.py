@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+
 from isocache import Client, Target
 from support.tools import ROOT, clean_env
 

@@ -4,16 +4,17 @@ import contextlib
 import socket
 import uuid
 
-import isocache.tvm
 import modules
 import numpy as np
 import pytest
 import tvm
-from isocache.tvm import _executable, _target
 from tvm import relax
 from tvm.ir.transform import PassContext
 from tvm.runtime import tensor
 from tvm.target import Target
+
+import isocache.tvm
+from isocache.tvm import _executable, _target
 
 ONES = np.ones((4, 1), "float32")
 

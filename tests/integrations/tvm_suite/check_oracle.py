@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 import tvm
 import tvm_ffi
+from tvm_ffi import structural_equal
+
 from isocache.tvm._program import Program
 from isocache.tvm._reflection import Declined
-from tvm_ffi import structural_equal
 
 MUTATIONS = int(os.environ.get("MUTATIONS", 100))
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import pytest
 from normalize.differential import lookalikes
 from normalize.differential.fingerprints import fingerprint_all
+
 from support.tools import ROOT, clean_env, program
 
 JAXLIBS = {"jax-old": "0.6.2", "main": "0.10.2", "jax-new": "0.12.1"}

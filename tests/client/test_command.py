@@ -190,8 +190,8 @@ def run(daemon, program="a.mlir", output="out", *more, flags=(), start=("./cc",)
 
 def test_run_compiles_once_whatever_the_files_are_called(daemon):
     compiler()
-    assert run(daemon, "a.mlir", "one", "--log=one")
-    assert not run(daemon, "moved.mlir", "two", "--log=two")
+    assert run(daemon, "a.mlir", "one")
+    assert not run(daemon, "moved.mlir", "two")
     assert Path("two").read_bytes() == mlir()
     assert run(daemon, "a.mlir", "2", "-O2")
     assert run(daemon, "a.mlir", "3", "-O3")

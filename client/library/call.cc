@@ -140,7 +140,7 @@ Response Call::Send(Exchange exchange) {
 Exchange Call::WithTarget(std::string method, const std::string& route, Content content) const {
   Exchange exchange{
       .method = std::move(method), .path = route, .first_line = target_line_, .content = content};
-  exchange.headers.push_back(TextHeader("Isocache-Writer", daemons_.options().writer));
+  exchange.headers.push_back(TextHeader("Isocache-Writer", daemons_.writer()));
   if (!request_.name.empty())
     exchange.headers.push_back(TextHeader("Isocache-Name", request_.name));
   return exchange;
@@ -248,7 +248,7 @@ std::optional<Response> Call::Fetch(Exchange exchange, const std::string* path) 
     return response;
   }
   if (response.Header("isocache-checksum") == unloadable_checksum_) return response;
-  if (request_.load && !request_.load(path != nullptr ? *path : hit.bytes())) {
+  if (!hit.Deliver(request_.load)) {
     unloadable_checksum_ = response.Header("isocache-checksum");
     Reject(response, "unloadable", "a cached executable would not load");
     return response;

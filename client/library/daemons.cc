@@ -15,7 +15,6 @@ constexpr std::chrono::milliseconds kMaxBypass = std::chrono::minutes(10);
 }  // namespace
 
 Daemons::Daemons(Options options) : options_(std::move(options)) {
-  if (options_.writer.empty()) options_.writer = DefaultWriter();
   try {
     CheckOptions(options_);
     addresses_ = ParseAddresses(options_.url);

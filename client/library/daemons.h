@@ -17,6 +17,7 @@ class Daemons {
   explicit Daemons(Options options);
 
   const Options& options() const { return options_; }
+  const std::string& writer() const { return writer_; }
   // Throws Failure if the options are bad.
   const std::vector<Address>& addresses() const;
 
@@ -44,6 +45,7 @@ class Daemons {
   };
 
   Options options_;
+  const std::string writer_ = DefaultWriter();
   std::vector<Address> addresses_;
   std::vector<State> states_;
   std::set<std::string> warned_;

@@ -167,6 +167,10 @@ SetAside::SetAside(const std::string& path) : path_(Resolved(path)) {
   }
 }
 
+void SetAside::DropSuccessor() const {
+  if (cleared_) unlink(path_.c_str());
+}
+
 SetAside::~SetAside() {
   if (!cleared_ || aside_.empty()) return;
   if (access(path_.c_str(), F_OK) == 0) {

@@ -63,6 +63,8 @@ class SetAside {
 
   // Whatever appears at the path is new.
   bool cleared() const { return cleared_; }
+  // Removes what has appeared at the path.
+  void DropSuccessor() const;
 
  private:
   std::string path_;

@@ -61,9 +61,25 @@ void Hit::Append(const Response& response, std::string_view piece) {
 
 bool Hit::Finish(const Response& response) {
   if (!started_) Start(response);
-  if (wire::ToHex(hash_.Finish()) != response.Header("isocache-checksum")) return false;
-  if (file_) file_->Publish();
-  return true;
+  return wire::ToHex(hash_.Finish()) == response.Header("isocache-checksum");
+}
+
+bool Hit::Deliver(const std::function<bool(std::string_view)>& load) {
+  if (!file_) return !load || load(bytes_);
+  if (!load) {
+    file_->Publish();
+    return true;
+  }
+  const SetAside earlier(*path_);
+  file_->Publish();
+  try {
+    if (load(*path_)) return true;
+  } catch (...) {
+    earlier.DropSuccessor();
+    throw;
+  }
+  earlier.DropSuccessor();
+  return false;
 }
 
 }  // namespace isocache::internal

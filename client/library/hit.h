@@ -1,6 +1,7 @@
 // Receives the answer to a look-up, and hands an executable over only once it is verified.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -17,8 +18,10 @@ class Hit {
 
   // Throws Failure at once if the headers are not those of a hit for this target.
   void Append(const Response& response, std::string_view piece);
-  // Whether the body has the checksum announced. If so, the file is written.
+  // Whether the body has the checksum announced.
   bool Finish(const Response& response);
+  // Writes the file, and tries `load` if there is one. If that fails, the earlier file is put back.
+  bool Deliver(const std::function<bool(std::string_view)>& load);
 
   std::string& bytes() { return bytes_; }
   Provenance& provenance() { return provenance_; }

@@ -39,7 +39,7 @@ Address ParseAddress(std::string_view text) {
   std::string_view base = text;
   while (base.ends_with('/')) base.remove_suffix(1);
   if (!(base.starts_with("http://") || base.starts_with("https://")) || !IsVisibleAscii(base) ||
-      base.find_first_of("?#") != std::string_view::npos) {
+      base.find_first_of("/?#", base.find("://") + 3) != std::string_view::npos) {
     throw Failure(Cause::kLocal,
                   quoted + " is not unix:PATH, http://HOST:PORT or https://HOST:PORT");
   }

@@ -31,7 +31,9 @@ json::object Call(const isocache::Client& client, const json::object& order) {
     request.target.Set(field.key(), std::string(field.value().as_string()));
   }
   request.load = [&](std::string_view bytes) {
-    return !order.contains("unloadable") || bytes != Text(order, "unloadable");
+    std::string content(bytes);
+    if (order.contains("get_file")) std::getline(std::ifstream(std::string(bytes)), content);
+    return !order.contains("unloadable") || content != Text(order, "unloadable");
   };
   request.producer = Text(order, "producer");
   request.generic_text = [&] { return Text(order, "generic_text"); };
@@ -47,6 +49,9 @@ json::object Call(const isocache::Client& client, const json::object& order) {
     });
   }
 
+  if (order.contains("get_file")) {
+    return {{"ok", client.GetFile(request, Text(order, "get_file")).ok}};
+  }
   bool compiled = false;
   try {
     const isocache::Result result = client.GetOrCompile(request, [&] {

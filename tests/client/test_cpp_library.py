@@ -91,3 +91,25 @@ def test_a_daemon_that_freezes_during_the_compile_costs_only_the_timeout(fake, c
     (tmp_path / "done").touch()
     assert worker.result() == ("miss", "built")
     assert worker.log == ["isocache: warning: the request's time ran out"]
+
+
+@pytest.mark.parametrize("earlier", ["mine", None])
+def test_a_hit_that_does_not_load_leaves_the_path_as_it_was(fake, cpp, tmp_path, earlier):
+    worker, path = (
+        cpp(fake(lambda r: hit(r) if r.method == "GET" else miss(r)).url),
+        tmp_path / "out",
+    )
+    if earlier:
+        path.write_text(earlier)
+    for unloadable, ok, left in [("cached", False, earlier), ("other", True, "cached")]:
+        worker.send(get_file=path, unloadable=unloadable)
+        assert worker.receive() == {"ok": ok}
+        assert [file.read_text() for file in tmp_path.iterdir()] == ([left] if left else [])
+
+
+def test_an_address_takes_no_path(fake, cpp):
+    server = fake(hit)
+    worker = cpp(server.url + "/cache")
+    assert worker.ask() == ("error", "built")
+    assert "is not unix:PATH" in worker.log[0] and server.seen == []
+    assert cpp(server.url + "/").ask() == ("same-bytes", "cached")

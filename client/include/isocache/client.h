@@ -28,7 +28,6 @@ struct Options {
   std::string target_extra;  // becomes the field "extra" of every target
   bool explain = false;      // log why each miss missed
   std::string ca_file, cert_file, key_file;
-  std::string writer;  // for provenance; user@host if empty
 
   std::chrono::milliseconds connect_timeout{250};
   std::chrono::milliseconds progress_timeout{5'000};
@@ -53,7 +52,8 @@ struct Request {
   // Setting this, from any thread or a signal handler, ends the call unless it is compiling.
   const std::atomic<bool>* cancelled = nullptr;
   // Called on a verified hit with the executable, or with its path in the calls that take one.
-  // False means that it would not load: the entry is reported, and compiled anew.
+  // False means that it would not load: the entry is reported, and compiled anew, and an earlier
+  // file at the path is put back.
   std::function<bool(std::string_view executable)> load;
 
   // For MLIR bytecode: its writer, such as "jaxlib/0.10.2", and the same program as generic text,

@@ -130,6 +130,32 @@ def test_an_unloadable_executable_is_replaced(daemon, client):
     assert daemon.metric("isocache_reports_total", kind="unloadable") == 1
 
 
+def test_one_worker_replaces_an_unloadable_executable(daemon, client, done):
+    Worker(daemon).put(mlir(), b"broken")
+    holder, waiter = client(daemon.url), client(daemon.url)
+    holder.start_compile(done, unloadable="broken", executable="mended")
+    waiter.send(unloadable="broken")
+    await_waiter(daemon)
+    done.touch()
+    assert holder.result() == ("miss", "mended")
+    assert waiter.result() == ("waited", "mended")
+
+
+def test_a_corrupt_hit_is_asked_for_once_more(fake, client):
+    def corrupt_at_first(request):
+        if request.method == "GET":
+            return hit(request, checksum="0" * 64)
+        return (
+            hit(request, target=target_digest(TARGET))
+            if "/lookup/" in request.path
+            else miss(request)
+        )
+
+    server = fake(corrupt_at_first)
+    assert client(server.url).ask() == ("same-bytes", "cached")
+    assert server.seen[-1].headers["isocache-want-lease"] == "1"
+
+
 def test_a_lease_outlasts_its_time_while_the_compile_runs(start_daemon, client, done):
     daemon = start_daemon("--lease-time", "1500ms")
     holder, waiter = client(daemon.url), client(daemon.http_url)
@@ -259,13 +285,16 @@ def test_a_wrong_checksum_is_reported_and_replaced(fake, client):
     assert server.seen[-1].headers["isocache-replace"] == "1"
 
 
-def test_a_full_daemon_stays_in_use(fake, client):
-    full = reply(507, b'{"error": "no-space", "message": "the disk is full"}', error="no-space")
-    server = fake(lambda request: full if request.method == "PUT" else miss(request))
+@pytest.mark.parametrize(("status", "error"), [(507, "no-space"), (403, "forbidden")])
+def test_a_daemon_that_refuses_uploads_stays_in_use(fake, client, status, error):
+    refusal = reply(
+        status, json.dumps({"error": error, "message": "not here"}).encode(), error=error
+    )
+    server = fake(lambda request: refusal if request.method == "PUT" else miss(request))
     worker = client(server.url)
     assert worker.ask() == worker.ask() == ("miss", "built")
     [warning] = worker.log
-    assert "the disk is full" in warning
+    assert "not here" in warning
 
 
 def test_a_bypass_doubles_and_ends(fake, client):

@@ -124,11 +124,13 @@ class Client:
             return Result(compute(), "off")
         lookup = Lookup(self._session, content, full_target, self._level, name)
         try:
-            if hit := lookup.find(self._wait_seconds):
+            hit = lookup.find(self._wait_seconds)
+            while hit:
                 try:
                     return Result(loads(hit.executable), lookup.outcome, hit.provenance)
                 except Exception as error:
                     lookup.report("unloadable", f"{type(error).__name__}: {error}")
+                hit = lookup.find_again()
             started = time.monotonic()
             value = compute()
             seconds = time.monotonic() - started

@@ -82,6 +82,10 @@ class Lookup:
         self._daemon: Daemon | None = None  # the one that answered
         self._lease: Lease | None = None
         self._hit_identity: dict[str, str] = {}
+        self._deadline = 0.0
+        self._want_lease = False
+        self._may_ask_again = False
+        self._rejected: set[str] = set()  # checksums of executables that are whole but of no use
         self._writable = session.mode != "read-only"
         self.replace = session.mode == "refresh"
 
@@ -103,18 +107,31 @@ class Lookup:
 
     def find(self, wait_seconds: float, *, want_lease: bool = True) -> Hit | None:
         """After None, call `upload` or `release`. Raises SendText only if there is a producer."""
-        deadline = time.monotonic() + wait_seconds
+        self._deadline, self._want_lease = time.monotonic() + wait_seconds, want_lease
+        self._may_ask_again = True
         for daemon in self._daemons():
             self._daemon = daemon
             try:
-                hit = self._find_at(daemon, deadline, want_lease)
+                hit = self._find_at(daemon)
             except OSError as error:
                 daemon.failed(error)
             else:
                 daemon.worked()
-                return hit
+                # Only a corrupt hit leaves an identity behind and gives nothing.
+                return self.find_again() if self._hit_identity and not hit else hit
         self._daemon = None
         return None
+
+    def find_again(self) -> Hit | None:
+        """After a report, asks once more, so that only one worker compiles the replacement."""
+        daemon, allowed, self._may_ask_again = self._daemon, self._may_ask_again, False
+        if not allowed or not daemon or daemon.bypassed:
+            return None
+        try:
+            return self._look_up(daemon, with_program=False)
+        except OSError as error:
+            daemon.failed(error)
+            return None
 
     def upload(self, executable: bytes, compile_seconds: float) -> None:
         headers = self._labels | {
@@ -157,6 +174,8 @@ class Lookup:
         """Says what became of the hit. After anything but `verified`, an upload replaces it."""
         if kind != "verified":
             self.outcome, self.replace = "miss", True
+            if kind != "corrupt":  # which may have happened on the way
+                self._rejected.add(self.checksum)
             message = f"discarded the cached executable of {self._name} ({kind}): {detail}"
             self._session.warn((kind, self._name), message)
         # A report removes the entry if the token allows it, and read-only changes nothing.
@@ -170,7 +189,7 @@ class Lookup:
         lease, self._lease = self._lease, None
         return lease.stop() if lease else None
 
-    def _find_at(self, daemon: Daemon, deadline: float, want_lease: bool) -> Hit | None:
+    def _find_at(self, daemon: Daemon) -> Hit | None:
         if self._session.mode == "refresh":
             self._check_producer(daemon)
             self.outcome = "miss"
@@ -181,8 +200,11 @@ class Lookup:
             return self._conclude(answer)
         # Asked first: afterwards the daemon would find this very program, being compiled.
         explanation = self._explain(daemon) if self._session.explain else ""
+        return self._look_up(daemon, known != "absent", explanation)
+
+    def _look_up(self, daemon: Daemon, with_program: bool, explanation: str = "") -> Hit | None:
         connection = daemon.take()
-        answer = self._poll(connection, known != "absent", deadline, want_lease)
+        answer = self._poll(connection, with_program)
         missed = answer.status == 202 or (answer.status, answer.field("result")) == (404, "miss")
         if missed and (lease := answer.field("lease")):
             path = f"{self._root}/leases/{quote(lease, safe='')}"
@@ -200,19 +222,17 @@ class Lookup:
         self._writable &= answer.field("read-only") != "1"
         return None
 
-    def _poll(
-        self, connection: Connection, with_program: bool, deadline: float, want_lease: bool
-    ) -> Response:
+    def _poll(self, connection: Connection, with_program: bool) -> Response:
         """Asks until the answer is not `pending`, or the deadline has passed."""
         path = f"{self._root}/lookup/{self._level}/{self._spelling}"
         headers = self._labels | self._producer
         if not self._writable:
             headers["Isocache-Read-Only"] = "1"
-        elif want_lease:
+        elif self._want_lease:
             headers["Isocache-Want-Lease"] = "1"
         while True:
             asked = time.monotonic()
-            wait_ms = int(1000 * min(max(deadline - asked, 0), _POLL_SECONDS))
+            wait_ms = int(1000 * min(max(self._deadline - asked, 0), _POLL_SECONDS))
             waiting = {"Isocache-Wait-Ms": str(wait_ms)} if wait_ms else {}
             body = [self._target._line, self._program if with_program else b""]
             request = Request("POST", path, headers | waiting, body, wait_ms / 1000)
@@ -239,6 +259,8 @@ class Lookup:
         self._hit_identity = {key: answer.field(key) for key in ("program", "target", "checksum")}
         if hashlib.sha256(answer.body).hexdigest() != answer.field("checksum"):
             self.report("corrupt", "it does not match its checksum")
+            return None
+        if self.checksum in self._rejected:  # The report did not remove it.
             return None
         self.outcome = cast(Outcome, answer.field("result"))
         provenance = Provenance(
@@ -276,8 +298,8 @@ class Lookup:
                 answer = connection.exchange(put)
         if answer.status in (200, 201):
             return True
-        if answer.status == 403 and self.replace:  # A reader cannot mend an entry, but reads on.
-            self._session.warn(403, f"{self._name} is not replaced: {answer}")
+        if answer.status == 403:  # A token that may not write still gets hits.
+            self._session.warn(403, f"{self._name} is not stored: {answer}")
         else:
             self._refused(answer)
         return False

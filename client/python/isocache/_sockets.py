@@ -153,6 +153,8 @@ def _resolve(address: Address) -> list[Any]:
         return socket.getaddrinfo(*query, flags=socket.AI_NUMERICHOST)
     except socket.gaierror:
         pass
+    except UnicodeError as error:  # A label that is empty or too long.
+        raise OSError(f"cannot resolve {address.host}: {error}") from None
     found: list[Any] = []
     reasons = ["timed out"]
 
@@ -163,7 +165,10 @@ def _resolve(address: Address) -> list[Any]:
             reasons.append(str(error))
 
     thread = threading.Thread(target=look_up, name="isocache-resolve", daemon=True)
-    thread.start()
+    try:
+        thread.start()
+    except RuntimeError as error:  # At exit, or at the system's limit.
+        raise OSError(f"cannot resolve {address.host}: {error}") from None
     thread.join(STALL_SECONDS)
     if not found:
         raise OSError(f"cannot resolve {address.host}: {reasons[-1]}")

@@ -118,6 +118,25 @@ def test_a_resolver_that_hangs_is_left_behind(short_deadlines, monkeypatch, capl
     assert "cannot resolve cache.invalid: timed out" in caplog.text
 
 
+@pytest.mark.parametrize("host", ["localhost..", ".localhost", "x" * 64 + ".localhost"])
+def test_a_name_that_cannot_be_encoded_is_a_warning(caplog, host):
+    assert ask(Client(f"http://{host}:1")) == (b"own", "error")
+    assert f"cannot resolve {host}" in caplog.text
+
+
+def test_no_thread_for_the_resolver_is_a_warning(monkeypatch, caplog):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    with ScriptedDaemon(hit) as daemon:
+        url = daemon.url.replace("127.0.0.1", "localhost")
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", refuse)
+            assert ask(Client(url)) == (b"own", "error")
+        assert "can't start new thread" in caplog.text
+        assert ask(Client(url)) == (b"cached", "same-bytes")
+
+
 def test_the_bypass_doubles_up_to_ten_minutes_and_a_success_resets_it(monkeypatch):
     clock = types.SimpleNamespace(now=0)
     monkeypatch.setattr(_daemons, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
@@ -165,7 +184,7 @@ def test_a_corrupt_hit_is_reported_and_replaced():
 
     with ScriptedDaemon(corrupt) as daemon:
         assert ask(Client(daemon.url)) == (b"own", "miss")
-    _, report, put = daemon.seen
+    _, report, _, put = daemon.seen
     assert json.loads(report.body).items() >= {"kind": "corrupt", "checksum": "1" * 64}.items()
     assert put.headers["isocache-replace"] == "1"
 

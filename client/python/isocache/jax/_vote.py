@@ -46,6 +46,9 @@ class Elections:
         seconds = self._seconds / 2 ** min(self._timeouts, _MOST_HALVINGS)
         return Election(self, f"isocache/{digest}/{occurrence}", job, seconds)
 
+    def all_voted(self) -> None:
+        self._timeouts = 0
+
     def failed(self, name: str, error: Exception) -> None:
         self._timeouts += 1
         if self._timeouts == 1:
@@ -65,6 +68,8 @@ class Election:
     def vote(self, executable: Any, checksum: str) -> str:
         """`load`; `compile`; or `differ`, if each rank has an executable but they do not match."""
         verdict = self._round("bytes", checksum if executable else "")
+        if verdict != "compile":  # The others take every rank's ballot.
+            self._elections.all_voted()
         if verdict == "differ":
             # Two daemons may hold the uploads of two ranks: other bytes for one optimized program.
             summary = ""

@@ -168,6 +168,10 @@ class Store {
   virtual std::vector<EntryKey> QueuedUploads(std::size_t limit) = 0;
   // Takes the key off the queue, unless its entry has since been replaced by another executable.
   virtual void FinishUpload(const EntryKey& key, const Digest& checksum) = 0;
+  // Likewise, and counts the entry as a dropped upload.
+  virtual void DropUpload(const EntryKey& key, const Digest& checksum) = 0;
+  // With write_behind, re-keying waits for this call: tombstones name entries by their old keys.
+  virtual void AllowRekeying() = 0;
   // Small durable notes of the shared tier, such as tombstones to send and how far it has polled.
   virtual void SetNote(std::string_view name, std::optional<std::string_view> value) = 0;
   virtual std::map<std::string, std::string> Notes(std::string_view prefix) = 0;

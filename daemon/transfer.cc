@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/uio.h>
 
+#include "cache/sha256.h"
+
 namespace isocache::daemon {
 namespace {
 
@@ -92,6 +94,12 @@ Task<bool> StoreBody(Service& service, const Reader& read, const cache::Entry& e
   Buffer buffer = co_await Buffer::Allocate(service, std::min(entry.size, kPieceBytes),
                                             std::min(entry.size, kStreamBytes));
   std::unique_ptr<cache::Upload> upload;
+  // Other daemons keep their copy until a tombstone covers it. The tier sees to /kv values.
+  std::optional<cache::Sha256> replacement;
+  if (service.shared && mode == cache::PutMode::kReplace &&
+      entry.key.space == cache::KeySpace::kPrograms) {
+    replacement.emplace();
+  }
   bool changed = false;
   std::exception_ptr failure;
   try {
@@ -104,10 +112,10 @@ Task<bool> StoreBody(Service& service, const Reader& read, const cache::Entry& e
       co_await service.writes.Run([&] {
         if (!upload) upload = service.store->BeginUpload(entry.key.ns, entry.size);
         upload->Write({piece.data(), piece.size()});
+        if (replacement) replacement->Update({piece.data(), piece.size()});
         if (left > 0) return;
-        // Other daemons keep their copy until a tombstone covers it. The tier sees to /kv values.
-        if (service.shared && mode == cache::PutMode::kReplace &&
-            entry.key.space == cache::KeySpace::kPrograms) {
+        // The tombstone must precede the commit, and bytes that it will refuse must bury nothing.
+        if (replacement && replacement->Finish() == entry.checksum) {
           service.shared->Removed(entry.key, std::nullopt);
         }
         changed = upload->Commit(entry, mode);

@@ -134,6 +134,9 @@ void Index::Open() {
     db_.reset();
     std::error_code ignored;  // opening names the cause
     std::filesystem::remove_all(path, ignored);
+    // The new index will not count these, so they must go before it takes any upload.
+    folder_.ForEachUnclaimedBody(
+        [&](FileId id) { folder_.file_system().TryRemove(folder_.BodyPath(id)); });
     ++resets_;
     damaged_ = false;
     open();

@@ -21,6 +21,7 @@ class LocalStore final : public Store {
               std::string_view reason) override;
   std::vector<EntryKey> QueuedUploads(std::size_t limit) override;
   void FinishUpload(const EntryKey& key, const Digest& checksum) override;
+  void DropUpload(const EntryKey& key, const Digest& checksum) override;
   void SetNote(std::string_view name, std::optional<std::string_view> value) override;
   std::map<std::string, std::string> Notes(std::string_view prefix) override;
   StoreStats Stats() override;
@@ -51,6 +52,7 @@ class LocalStore final : public Store {
   Progress Import(const std::string& ns, const ByteSource& source) override;
 
   // store_maintenance.cc
+  void AllowRekeying() override;
   void Maintain() override;
 
  private:
@@ -69,6 +71,7 @@ class LocalStore final : public Store {
   // `on_write` runs just after the entry has become visible. False if an existing one was kept.
   bool CommitEntry(BodyWriter& writer, Entry entry, PutMode mode, bool queue, Durability durability,
                    const std::function<void(EntryRow)>& on_write = {});
+  void Dequeue(const EntryKey& key, const Digest& checksum, bool uploaded);
 
   std::optional<ProgramRow> MatchProgram(const std::string& ns, const Program& program);
   // As WithExecutable, for the canonical form or the original.
@@ -101,6 +104,7 @@ class LocalStore final : public Store {
   std::mutex long_jobs_mutex_;
   std::chrono::steady_clock::time_point next_sweep_;
   std::uint64_t swept_recoveries_ = 0;
+  std::atomic<bool> may_rekey_ = !options_.write_behind;
   std::mutex stop_mutex_;
   std::condition_variable stop_;
   std::atomic<bool> stopping_ = false;

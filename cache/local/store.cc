@@ -269,10 +269,18 @@ std::vector<EntryKey> LocalStore::QueuedUploads(std::size_t limit) {
 }
 
 void LocalStore::FinishUpload(const EntryKey& key, const Digest& checksum) {
+  Dequeue(key, checksum, /*uploaded=*/true);
+}
+
+void LocalStore::DropUpload(const EntryKey& key, const Digest& checksum) {
+  Dequeue(key, checksum, /*uploaded=*/false);
+}
+
+void LocalStore::Dequeue(const EntryKey& key, const Digest& checksum, bool uploaded) {
   // If a crash undoes this, the entry is merely uploaded again.
   catalog_.Change(Durability::kLazy, [&](Transaction& transaction) {
     const auto row = transaction.Read<EntryRow>(keys::Entry(key));
-    if (row && row->entry.checksum == checksum) transaction.Dequeue(row->serial, true);
+    if (row && row->entry.checksum == checksum) transaction.Dequeue(row->serial, uploaded);
   });
 }
 

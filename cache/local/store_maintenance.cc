@@ -36,6 +36,8 @@ void LocalStore::Repeat(void (LocalStore::*job)(bool)) {
   }
 }
 
+void LocalStore::AllowRekeying() { may_rekey_ = true; }
+
 void LocalStore::Maintain() {
   DoChores(true);
   DoLongJobs(true);
@@ -70,7 +72,7 @@ void LocalStore::DoLongJobs(bool all) {
     next_sweep_ = now + kSweepInterval;
     swept_recoveries_ = recoveries;
   }
-  if (catalog_.totals().rekeying && options_.normalizer) Rekey();
+  if (may_rekey_ && catalog_.totals().rekeying && options_.normalizer) Rekey();
 }
 
 void LocalStore::Expire() {

@@ -36,7 +36,7 @@ class Fleet : public SharedTier {
         bucket_(OpenBucket(context_, options)),
         valkey_(OpenValkey(context_, options)),
         objects_(bucket_ ? static_cast<ObjectStore&>(*bucket_) : *valkey_),
-        tombstones_(context_, store, bucket_.get(), options.key_scheme),
+        tombstones_(context_, store, bucket_.get()),
         transfer_(store, objects_, tombstones_, options.key_scheme, options.normalizer),
         leases_(valkey_ ? std::make_unique<FleetLeases>(context_, *valkey_, options.key_scheme,
                                                         options.lease_time)

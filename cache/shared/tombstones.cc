@@ -36,13 +36,9 @@ bool IsOurName(const std::string& name) {
 
 }  // namespace
 
-Tombstones::Tombstones(Context& context, Store& store, Bucket* bucket, std::uint32_t key_scheme,
+Tombstones::Tombstones(Context& context, Store& store, Bucket* bucket,
                        std::function<std::int64_t()> wall_ms)
-    : context_(context),
-      store_(store),
-      bucket_(bucket),
-      key_scheme_(key_scheme),
-      wall_ms_(std::move(wall_ms)) {
+    : context_(context), store_(store), bucket_(bucket), wall_ms_(std::move(wall_ms)) {
   if (bucket_ == nullptr) return;
   unsent_ = LoadNotes(store, kUnsentNotes);
   purges_ = LoadNotes(store, kPurgeNotes);
@@ -119,15 +115,32 @@ bool Tombstones::UnlessBuried(const Entry& entry, const std::function<void()>& c
 bool Tombstones::Buried(const Entry& entry) {
   if (!UnlessBuried(entry, [] {})) return true;
   if (bucket_ == nullptr) return false;
-  const std::string name = RemovalName(entry.key, entry.checksum);
+  return StandingRemovalCovers(entry, entry.checksum) || StandingRemovalCovers(entry, std::nullopt);
+}
+
+bool Tombstones::StandingRemovalCovers(const Entry& entry, const std::optional<Digest>& checksum) {
+  const std::string name = RemovalName(entry.key, checksum.value_or(Digest{}));
   const std::optional<std::string> bytes = bucket_->GetBytes(name, kMaxRecordBytes);
   if (!bytes) return false;
   if (const auto removal = DecodeTombstone(*bytes))
     return removal->Shifted(-offset_ms()).Covers(entry);
   // Its time is lost, so it is written again as of now.
   bucket_->health().Rejected(name, "the tombstone is damaged");
-  AddRemoval(entry.key, entry.checksum);
+  AddRemoval(entry.key, checksum);
   return true;
+}
+
+// Stands in for a damaged object. Doubt costs a miss: it covers all up to the time in the name.
+Tombstone Tombstones::CoverNamespace(const std::string& ns, std::string_view position) const {
+  std::int64_t named_ms = 0;
+  std::from_chars(position.data(), position.data() + position.size(), named_ms);
+  return {.filter = {.ns = ns, .created_before_ms = std::min(named_ms, wall_ms_() + offset_ms())}};
+}
+
+void Tombstones::PurgeStore(const Tombstone& purge) {
+  store_.Purge(purge.Shifted(-offset_ms()).filter, [&](const Progress&) {
+    if (context_.stopping()) throw Unavailable("cancelled");
+  });
 }
 
 void Tombstones::LoadPurges() {
@@ -143,12 +156,8 @@ void Tombstones::LoadPurges() {
     const std::string ns = name.substr(0, name.find('/'));
     std::optional<Tombstone> purge = DecodeTombstone(*bytes);
     if (!purge || purge->key || purge->filter.ns != ns) {
-      // Doubt costs a miss: it covers all of its namespace up to the time in its name.
       bucket_->health().Rejected(Join(kPurgeFolder, name), "the tombstone is damaged");
-      std::int64_t named_ms = 0;
-      std::from_chars(name.data() + name.rfind('/') + 1, name.data() + name.size(), named_ms);
-      purge = {
-          .filter = {.ns = ns, .created_before_ms = std::min(named_ms, wall_ms_() + offset_ms())}};
+      purge = CoverNamespace(ns, name.substr(name.rfind('/') + 1));
     }
     listed[name] = std::move(*purge);
     unapplied_purges_.insert(name);
@@ -168,9 +177,7 @@ void Tombstones::ApplyPurges() {
        name = unapplied_purges_.erase(name)) {
     const auto purge = purges_.find(*name);
     if (purge == purges_.end()) continue;
-    store_.Purge(purge->second.Shifted(-offset_ms()).filter, [&](const Progress&) {
-      if (context_.stopping()) throw Unavailable("cancelled");
-    });
+    PurgeStore(purge->second);
     store_.SetNote(Join(kPurgeNotes, *name), EncodeTombstones({purge->second}));
     ++applied_;
   }
@@ -184,6 +191,11 @@ void Tombstones::ReadLog(const std::string& name) {
   if (!tombstones) {
     bucket_->health().Rejected(Join(kLogFolder, name), "the log object is damaged");
     purges_listed_ = false;
+    const std::size_t dash = name.find('-', name.find('-') + 1);  // TIME-ID-NS
+    if (dash == std::string::npos) return;
+    const Tombstone all = CoverNamespace(name.substr(dash + 1), name);
+    Remember(all);
+    PurgeStore(all);
     return;
   }
   for (const Tombstone& tombstone : *tombstones) {
@@ -221,6 +233,7 @@ void Tombstones::Poll(const std::function<void()>& on_purges_known) {
   if (!purges_listed_) LoadPurges();
   on_purges_known();
   ApplyPurges();
+  store_.AllowRekeying();
 
   read_logs_.erase(read_logs_.begin(), read_logs_.lower_bound(from));
   polled_ms_ = listed_ms;
@@ -230,22 +243,16 @@ void Tombstones::Poll(const std::function<void()>& on_purges_known) {
   }
 }
 
-void Tombstones::WriteStandingCopy(const std::string& id, Tombstone tombstone) {
+void Tombstones::WriteStandingCopy(const std::string& id, const Tombstone& tombstone) {
   if (!tombstone.key) {
     bucket_->PutBytes(Join(kPurgeFolder, tombstone.filter.ns + "/" + id),
                       EncodeTombstones({tombstone}));
     return;
   }
-  const auto read = [&](const std::string& name) {
-    return bucket_->GetBytes(name, kMaxRecordBytes).value_or("");
-  };
-  if (!tombstone.checksum) {
-    const auto manifest = DecodeManifest(read(ManifestName(*tombstone.key, key_scheme_)));
-    if (!manifest || !tombstone.Covers(manifest->entry)) return;
-    tombstone.checksum = manifest->entry.checksum;
-  }
-  const std::string name = RemovalName(*tombstone.key, *tombstone.checksum);
-  const std::optional<Tombstone> earlier = DecodeTombstone(read(name));
+  // One without a checksum must stand too: the manifest that it covers may be yet to arrive.
+  const std::string name = RemovalName(*tombstone.key, tombstone.checksum.value_or(Digest{}));
+  const std::optional<Tombstone> earlier =
+      DecodeTombstone(bucket_->GetBytes(name, kMaxRecordBytes).value_or(""));
   if (!earlier || earlier->filter.created_before_ms < tombstone.filter.created_before_ms) {
     bucket_->PutBytes(name, EncodeTombstones({tombstone}));
   }

@@ -1,7 +1,7 @@
 // Carries purges and removals to every daemon's store, and keeps read-through from undoing them.
 //
 // Each tombstone is written twice. Its standing copy stops read-through: every daemon knows all
-// purges, and looks up an executable's removal before fetching it. Its copy in the log, which is
+// purges, and looks up an entry's removals before fetching it. Its copy in the log, which is
 // named by time so that a poll lists only the end, reaches the daemons that have the entry already.
 #pragma once
 
@@ -23,7 +23,7 @@ class Tombstones {
   static constexpr std::size_t kMostUnsent = 65'536;
 
   // Without a bucket, tombstones only guard this daemon's own read-through.
-  Tombstones(Context& context, Store& store, Bucket* bucket, std::uint32_t key_scheme,
+  Tombstones(Context& context, Store& store, Bucket* bucket,
              std::function<std::int64_t()> wall_ms = WallMs);
 
   // Durable on return.
@@ -47,15 +47,17 @@ class Tombstones {
   std::int64_t offset_ms() const { return bucket_ != nullptr ? bucket_->clock_offset_ms() : 0; }
   void Add(const Tombstone& tombstone);
   void Remember(Tombstone tombstone);
+  bool StandingRemovalCovers(const Entry& entry, const std::optional<Digest>& checksum);
+  Tombstone CoverNamespace(const std::string& ns, std::string_view position) const;
+  void PurgeStore(const Tombstone& purge);
   void LoadPurges();
   void ApplyPurges();
   void ReadLog(const std::string& name);
-  void WriteStandingCopy(const std::string& id, Tombstone tombstone);
+  void WriteStandingCopy(const std::string& id, const Tombstone& tombstone);
 
   Context& context_;
   Store& store_;
   Bucket* const bucket_;
-  const std::uint32_t key_scheme_;
   const std::function<std::int64_t()> wall_ms_;
   const std::int64_t started_ms_ = wall_ms_();
   std::atomic<std::uint64_t> applied_ = 0;

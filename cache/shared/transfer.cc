@@ -118,7 +118,12 @@ bool Transfer::PublishParts(Hit& hit, const std::function<void()>& on_progress) 
         store_.Remove(key, entry.checksum, "purged");
         return false;
       }
-      tombstones_.AddRemoval(key, other->entry.checksum, other_ms + 1);
+      // An earlier try of this upload may have buried it already.
+      Entry overwritten = other->entry;
+      overwritten.created_ms = other_ms;
+      if (tombstones_.UnlessBuried(overwritten, [] {})) {
+        tombstones_.AddRemoval(key, overwritten.checksum, other_ms + 1);
+      }
     }
   }
 
@@ -160,8 +165,12 @@ bool Transfer::Publish(const EntryKey& key, const std::function<void()>& on_prog
   const bool published = PublishParts(*hit, on_progress);
   // The same bytes may have been stored anew, and only that entry outlives the old one's tombstone.
   const std::optional<Entry> now = store_.Describe(key);
-  if (!now || now->created_ms == hit->entry->created_ms)
+  if (now && now->created_ms != hit->entry->created_ms) return published;
+  if (published) {
     store_.FinishUpload(key, hit->entry->checksum);
+  } else {
+    store_.DropUpload(key, hit->entry->checksum);
+  }
   return published;
 }
 

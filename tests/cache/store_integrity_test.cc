@@ -127,6 +127,16 @@ TEST_F(StoreIntegrityTest, ADamagedIndexIsAMissThatHeals) {
   EXPECT_TRUE(Fetch(Open(), KeyOf("main")) == executable);
 }
 
+TEST_F(StoreIntegrityTest, BodiesGoBeforeANewIndexTakesUploads) {
+  Open();
+  for (int i = 0; i < 20; ++i) Put(*store, std::to_string(i), RandomBytes(i, 100 * kKiB));
+  Close();
+  ASSERT_EQ(BodyFiles().size(), 20);
+  WriteFile(options.dir / "index" / "CURRENT", "garbled");
+  Open();
+  EXPECT_TRUE(BodyFiles().empty());
+}
+
 TEST_F(StoreIntegrityTest, AStoreStartsWhicheverOfRocksDbsFilesIsLostOrGarbled) {
   for (const std::string name : {"CURRENT", "MANIFEST", ".sst", ".log", "OPTIONS", "IDENTITY"}) {
     for (const auto& [kind, damage] : kKindsOfDamage) {

@@ -11,6 +11,7 @@ import pytest
 from isocache import Client
 from support.fleet import KEYS, TARGET, Job, drain, entries, fleet_fixture  # noqa: F401
 from support.fleet_front import Answer, Front, s3_error
+from support.protocol import Worker, sha256
 from support.tools import missing, wait_until
 
 pytestmark = pytest.mark.heavy
@@ -131,6 +132,45 @@ def test_a_refreshed_entry_reaches_the_other_daemons(fleet):
     drain(second)
     wait_for_tombstones(first)
     assert served(new, first) and served(new, second)
+
+
+def test_a_refused_replacement_buries_nothing(fleet):
+    first = fleet.daemon()
+    worker = Worker(first, "default")
+    worker.put(b"{}", b"good")
+    drain(first)
+    assert worker.upload(b"{}", b"garbled", replace=1, checksum=sha256(b"new")).status == 400
+    # Tombstones go out in order, so this purge arrives after any that the refusal made.
+    purge(first, "target=compiler%3Dnone")
+    wait_for_tombstones(first)
+    assert fleet.objects("removals") == []
+    assert worker.get(b"{}").body == b"good"
+
+
+def test_an_import_of_purged_entries_stays_local_and_is_counted(fleet):
+    first = fleet.daemon()
+    job = Job()
+    spread([job], first)
+    archive = first.request("GET", "/v1/default/archive").body
+    purge(first)
+    wait_for_tombstones(first)
+    first.request("POST", "/v1/default/archive", archive)
+    wait_until(lambda: first.metric("isocache_tier_dropped_uploads_total") == 1, "the count")
+    assert served(job, first) and not served(job, fleet.daemon())
+
+
+def test_a_retried_kv_overwrite_makes_one_tombstone(fleet):
+    front = fleet.enter_context(Front(fleet.s3))
+    first = fleet.daemon(endpoint=front.url)
+    first.request("PUT", "/kv/default/key", b"one")
+    drain(first)
+    refusals = [s3_error(403, "AccessDenied")]
+    front.rule = lambda request: "/bodies/" in request.path and refusals and refusals.pop()
+    first.request("PUT", "/kv/default/key", b"two")
+    drain(first)
+    purge(first, "target=compiler%3Dnone")
+    wait_until(lambda: fleet.objects("purges"), "all tombstones to be sent")
+    assert not refusals and len(front.seen("GET", "/removals/")) == 1
 
 
 def test_kv_values_are_shared_overwritten_and_deleted(fleet):

@@ -4,6 +4,7 @@ ISOCACHE_CRASH_KILLS sets the number of kills.
 """
 
 import http.client
+import itertools
 import json
 import os
 import random
@@ -34,11 +35,16 @@ class Client:
         self.rng = random.Random(number)
         self.namespace = namespace
         self.versions = versions
-        sources = [json.dumps({"client": number, "n": n}).encode() for n in range(programs)]
-        self.allowed = {source: {None} for source in sources}
+        self.sources = (json.dumps({"client": number, "n": n}).encode() for n in itertools.count())
+        self.allowed = {next(self.sources): {None} for _ in range(programs)}
         self.acknowledged = self.evicted = self.cut_short = 0
 
     def put(self, worker, source):
+        if self.namespace != KEPT:
+            # Each is put only once, so that no record of an earlier eviction can excuse its loss.
+            del self.allowed[source]
+            source = next(self.sources)
+            self.allowed[source] = {None}
         body = executable(self.rng.choice(self.versions))
         assert worker.send("POST", "programs/structural", source).status == 200
         self.allowed[source].add(sha256(body))

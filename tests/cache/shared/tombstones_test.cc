@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "cache/sha256.h"
@@ -18,6 +19,13 @@ struct World {
   std::function<void()> meanwhile;
 };
 
+Program Normalize(std::string_view source, std::uint32_t scheme) {
+  Program program{.canonical = std::to_string(scheme) + std::string(source)};
+  const Digest digest = Sha256::Of(program.canonical);
+  std::copy_n(digest.begin(), program.fingerprint.size(), program.fingerprint.begin());
+  return program;
+}
+
 // A daemon's store and tombstones, over a bucket in memory and a clock that the test moves.
 class Node : public Bucket {
  public:
@@ -31,7 +39,7 @@ class Node : public Bucket {
   }
 
   void Restart() {
-    tombstones.emplace(context_, *store_, this, 1, [this] { return world_.now_ms + ahead_ms_; });
+    tombstones.emplace(context_, *store_, this, [this] { return world_.now_ms + ahead_ms_; });
   }
   void Sync() {
     tombstones->Poll([] {});
@@ -47,6 +55,30 @@ class Node : public Bucket {
                    PutMode::kReplace);
     return store_->Describe(Key(name)).value();
   }
+  Entry AddCompiled(const std::string& source) {
+    const SpellingKey spelling{"ns", "exact", Sha256::Of(source)};
+    const EntryKey key{"ns", store_->AddProgram(spelling, Normalize(source, 0), source).id};
+    const auto upload = store_->BeginUpload("ns", source.size());
+    upload->Write(source);
+    upload->Commit({.key = key,
+                    .level = spelling.level,
+                    .spelling = spelling.spelling,
+                    .created_ms = world_.now_ms++ + ahead_ms_},
+                   PutMode::kReplace);
+    return store_->Describe(key).value();
+  }
+  void UpgradeScheme() {
+    tombstones.reset();
+    store_.reset();
+    store_ = Store::Open({.dir = dir_,
+                          .min_free_bytes = 0,
+                          .key_scheme = 1,
+                          .normalizer = [](std::string_view source,
+                                           std::string_view) { return Normalize(source, 1); },
+                          .write_behind = true});
+    Restart();
+  }
+  Store& store() { return *store_; }
   bool Has(const std::string& name) { return store_->Describe(Key(name)).has_value(); }
 
   bool Get(const std::string& name, const ByteSink& sink) override {
@@ -163,6 +195,58 @@ TEST(Tombstones, AnOlderRemovalDoesNotShortenANewerOne) {
   quick.Sync();
   slow.Sync();
   EXPECT_TRUE(Node(world).tombstones->Buried(between));
+}
+
+TEST(Tombstones, ARemovalWithoutAChecksumStandsThoughNoManifestHasArrived) {
+  World world;
+  Node writer(world);
+  Node remover(world);
+  const Entry deleted = writer.Add("value");
+  remover.tombstones->AddRemoval(deleted.key, std::nullopt);
+  remover.Sync();
+  world.now_ms += kHourMs;
+  Node fresh(world);
+  fresh.Sync();
+  EXPECT_TRUE(fresh.tombstones->Buried(deleted));
+  EXPECT_FALSE(fresh.tombstones->Buried(writer.Add("value")));
+}
+
+TEST(Tombstones, ADamagedLogObjectStillRemovesWhatItNamed) {
+  World world;
+  Node sender(world);
+  Node holder(world);
+  const Entry bad = holder.Add("bad");
+  sender.tombstones->AddRemoval(bad.key, bad.checksum);
+  sender.Sync();
+  holder.Add("after");
+  for (auto& [name, bytes] : world.objects) {
+    if (name.starts_with(kLogFolder)) bytes.pop_back();
+  }
+  holder.Sync();
+  EXPECT_FALSE(holder.Has("bad"));
+  EXPECT_TRUE(holder.Has("after"));
+}
+
+TEST(Tombstones, RekeyingWaitsForThoseThatWereMissed) {
+  World world;
+  Node sender(world);
+  Node holder(world);
+  const Entry reported = holder.AddCompiled("reported");
+  const Entry purged = holder.AddCompiled("purged");
+  const Entry good = holder.AddCompiled("good");
+  sender.tombstones->AddRemoval(reported.key, reported.checksum);
+  sender.tombstones->AddPurge({.ns = "ns", .fingerprint = purged.fingerprint});
+  sender.Sync();
+  holder.UpgradeScheme();
+  holder.store().Maintain();
+  holder.Sync();
+  holder.store().Maintain();
+  std::vector<Entry> left;
+  holder.store().List({.ns = "ns"},
+                      [&](const ListedEntry& listed) { left.push_back(listed.entry); });
+  ASSERT_EQ(left.size(), 1);
+  EXPECT_EQ(left[0].checksum, good.checksum);
+  EXPECT_NE(left[0].key, good.key);
 }
 
 TEST(Tombstones, DamagedOnesErrTowardsAMiss) {

@@ -1,6 +1,8 @@
 #include "daemon/async.h"
 
 #include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/co_spawn.hpp>
@@ -10,6 +12,23 @@
 #include "daemon/log.h"
 
 namespace isocache::daemon {
+
+namespace {
+
+// Nicer, and with a long slice, which from Linux 6.12 lets a thread that wakes preempt this one.
+// Not SCHED_IDLE: on a busy worker node, uploads would starve.
+void BecomeBatchThread() {
+  // The kernel's sched_attr, which older C libraries do not declare.
+  const struct {
+    std::uint32_t size = 48, policy = SCHED_BATCH;
+    std::uint64_t flags = 0;
+    std::int32_t nice = getpriority(PRIO_PROCESS, 0) + 10, priority = 0;
+    std::uint64_t slice_ns = 20'000'000, deadline = 0, period = 0;
+  } attributes;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
 
 void Spawn(const Executor& io, Task<> task) {
   asio::co_spawn(io, std::move(task), [](const std::exception_ptr& thrown) {
@@ -50,15 +69,18 @@ Pool::Pool(const Executor& io, unsigned threads, Priority priority)
 
 Pool::~Pool() { threads_->join(); }
 
+void Pool::Start(std::function<void()> job) {
+  asio::post(threads_->get_executor(), [this, job = std::move(job)] {
+    thread_local bool scheduled = false;
+    if (priority_ == Priority::kBatch && !std::exchange(scheduled, true)) BecomeBatchThread();
+    job();
+  });
+}
+
 Task<> Pool::Run(std::function<void()> job) {
   Signal done(io_);
   std::exception_ptr thrown;
-  asio::post(threads_->get_executor(), [&, io = io_] {
-    thread_local bool scheduled = false;
-    if (priority_ == Priority::kBatch && !std::exchange(scheduled, true)) {
-      const sched_param parameters{};
-      sched_setscheduler(0, SCHED_BATCH, &parameters);
-    }
+  Start([&, io = io_] {
     try {
       job();
     } catch (...) {

@@ -46,11 +46,13 @@ class Signal {
 // Threads for work that blocks or computes.
 class Pool {
  public:
-  // kBatch threads get their fair share of the CPU, but never preempt the I/O thread on waking.
+  // kBatch threads give way to the I/O thread, and to the workers on the same machine.
   enum class Priority { kNormal, kBatch };
   Pool(const Executor& io, unsigned threads, Priority priority);
   ~Pool();
 
+  // Any thread may call this. The job must not throw.
+  void Start(std::function<void()> job);
   // Resumes on the I/O thread once the job is done, and passes on what it threw.
   Task<> Run(std::function<void()> job);
 

@@ -197,6 +197,8 @@ Task<> Connection::AwaitWritable() {
 }
 
 Task<> Connection::Write(std::string_view first, std::string_view second) {
+  // Other requests that are ready go first. Answers then leave in bursts, which wake a client less.
+  co_await asio::post(socket_->plain.get_executor(), kAwait);
   Timed timed(*this);
   while (!first.empty() || !second.empty()) {
     const std::array<asio::const_buffer, 2> buffers{asio::buffer(first),
@@ -206,7 +208,6 @@ Task<> Connection::Write(std::string_view first, std::string_view second) {
     if (is_tls()) {
       std::tie(error, count) = co_await socket_->tls->async_write_some(buffers, kAwaitResult);
     } else {
-      // Most answers fit the socket's buffer, and then the coroutine never suspends.
       count = socket_->plain.write_some(buffers, error);
     }
     if (error && error != asio::error::would_block) throw Disconnected(error.message());
@@ -216,6 +217,11 @@ Task<> Connection::Write(std::string_view first, std::string_view second) {
     second.remove_prefix(count - of_first);
     if (!is_tls() && !(first.empty() && second.empty())) co_await AwaitWritable();
   }
+}
+
+void Connection::Cork(bool corked) {
+  const int value = corked ? 1 : 0;
+  setsockopt(socket_->plain.native_handle(), IPPROTO_TCP, TCP_CORK, &value, sizeof value);
 }
 
 Task<> Connection::SendFile(int fd, std::uint64_t offset, std::uint64_t size) {

@@ -39,6 +39,8 @@ class Connection {
   Task<> Skip(std::uint64_t bytes);
 
   Task<> Write(std::string_view first, std::string_view second = {});
+  // While corked, TCP sends only full segments.
+  void Cork(bool corked);
   // Not over TLS.
   Task<> SendFile(int fd, std::uint64_t offset, std::uint64_t size);
   // Ends the sending side and reads on briefly, so that a reset does not destroy the last answer.

@@ -40,11 +40,16 @@ Task<> SendFile(Service& service, Connection& connection, int fd, std::uint64_t 
 
 }  // namespace
 
+void Buffer::Free::operator()(const char* data) const {
+  if (pool == nullptr) return delete[] data;
+  pool->Start([data] { delete[] data; });
+}
+
 Task<Buffer> Buffer::Allocate(Service& service, std::uint64_t size, std::uint64_t overhead) {
   Buffer buffer;
   buffer.share_ = co_await service.Reserve(size + overhead);
   // Left uninitialized: touching every page of a huge program would stall the I/O thread.
-  buffer.data_ = std::make_unique_for_overwrite<char[]>(size);
+  buffer.data_ = {new char[size], Free{size > 4 * kPieceBytes ? &service.writes : nullptr}};
   buffer.size_ = size;
   co_return buffer;
 }
@@ -65,8 +70,10 @@ Task<> Download::Reply(Exchange& exchange) {
 }
 
 Task<> Download::ReplyWithStream(Exchange& exchange) {
+  connection_.Cork(true);
   co_await exchange.SendHead(200, entry().size);
   if (exchange.method() != "HEAD") co_await Send();
+  connection_.Cork(false);
 }
 
 Task<> Download::Send() {

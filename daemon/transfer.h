@@ -12,7 +12,6 @@ inline constexpr std::uint64_t kMaxCompileMs = 24ULL * 3600 * 1000;
 // Bytes in memory, with the share of the budget that they take.
 class Buffer {
  public:
-  Buffer() = default;
   // `overhead` is what else its user will hold meanwhile.
   static Task<Buffer> Allocate(Service& service, std::uint64_t size, std::uint64_t overhead = 0);
   std::span<char> span() { return {data_.get(), size_}; }
@@ -21,8 +20,13 @@ class Buffer {
   void LeaveBudget() { share_.reset(); }
 
  private:
+  // Unmapping a large buffer takes milliseconds, which the I/O thread cannot spare.
+  struct Free {
+    Pool* pool;
+    void operator()(const char* data) const;
+  };
   Budget::Share share_;
-  std::unique_ptr<char[]> data_;
+  std::unique_ptr<char, Free> data_{nullptr, Free{nullptr}};
   std::size_t size_ = 0;
 };
 

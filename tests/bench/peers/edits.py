@@ -13,16 +13,16 @@ from bench.peers.jax_cache import Settings, own_cache
 from support.daemon import Daemon
 from support.tools import clean_env
 
-# Runs train.py, and prints the name and seconds of each real compile.
+# Runs train.py, and prints the name and CPU seconds of each real compile.
 RUNNER = """
 import json, runpy, time
 from jax._src import compiler
 real, compiles = compiler.backend_compile_and_load, []
 def timed(*arguments):
-    started = time.monotonic()
+    started = time.process_time()
     executable = real(*arguments)
     name = arguments[1].operation.attributes["sym_name"].value
-    compiles.append((name, time.monotonic() - started))
+    compiles.append((name, time.process_time() - started))
     return executable
 compiler.backend_compile_and_load = timed
 runpy.run_path("train.py", run_name="__main__")
@@ -105,7 +105,7 @@ def table(results: list[dict]) -> str:
         lines.append(f"| {row['edit']} | {' | '.join(cells)} |")
     totals = (
         f"{sum(row[s]['hit'] for row in results)} of {len(results)} hit; "
-        f"{sum(row[s]['compile_seconds'] for row in results):.1f} s compiling"
+        f"{sum(row[s]['compile_seconds'] for row in results):.1f} CPU-s compiling"
         for s in sides
     )
     return "\n".join([*lines, f"| **In all** | {' | '.join(totals)} |"])

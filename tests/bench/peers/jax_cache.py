@@ -11,7 +11,7 @@ from bench.peers.rows import Row, in_turn
 from support.daemon import Daemon
 from support.tools import ROOT, clean_env
 
-ROUNDS = 5
+ROUNDS = 3
 PEER = "JAX's cache"
 Settings = dict[str, object]
 
@@ -94,6 +94,6 @@ def cold_start(folder: Path) -> list[Row]:
             return workers + daemon.metric("process_cpu_seconds_total")
 
     ours, peer = in_turn(
-        3, through_daemon, lambda: cpu_seconds(own_cache(folder / str(time.time())))
+        ROUNDS, through_daemon, lambda: cpu_seconds(own_cache(folder / str(time.time())))
     )
     return [Row("Cold start of 8 workers, CPU time", "s", ours, f"{PEER}, shared", peer, 0.15)]

@@ -17,8 +17,8 @@ from support.daemon import Daemon
 from support.protocol import TARGET, Worker, mlir
 from support.tools import BUILD, free_port, program, wait_until
 
-SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
-SECONDS = 3
+SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+SECONDS = 2
 ROUNDS = 5
 
 NGINX = """daemon off; master_process off; pid {0}/pid; error_log {0}/errors;

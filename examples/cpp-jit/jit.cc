@@ -53,7 +53,8 @@ std::optional<std::string> Filter(const std::string& command, const std::string&
   std::FILE* file = std::tmpfile();
   if (file == nullptr) return std::nullopt;
   std::fwrite(input.data(), 1, input.size(), file);
-  std::rewind(file);
+  std::fflush(file);
+  // NOLINTNEXTLINE(bugprone-command-processor): commands hold only fixed words and numbers.
   std::FILE* pipe = popen((command + " </dev/fd/" + std::to_string(fileno(file))).c_str(), "r");
   std::fclose(file);
   if (pipe == nullptr) return std::nullopt;

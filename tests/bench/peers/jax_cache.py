@@ -11,6 +11,7 @@ from bench.peers.rows import Row, in_turn
 from support.daemon import Daemon
 from support.tools import ROOT, clean_env
 
+HIT_ROUNDS = 5
 ROUNDS = 3
 PEER = "JAX's cache"
 Settings = dict[str, object]
@@ -44,7 +45,9 @@ def hits(folder: Path) -> list[Row]:
             for side in sides:
                 fill = start("cold", layers, side)
                 fill.communicate()
-            runs = [[finish(start("hit", layers, side)) for side in sides] for _ in range(ROUNDS)]
+            runs = [
+                [finish(start("hit", layers, side)) for side in sides] for _ in range(HIT_ROUNDS)
+            ]
             peer = [theirs["same"] for _, theirs in runs]
             for kind, work, target in [
                 ("same", "JAX hit", 0.5),

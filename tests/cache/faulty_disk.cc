@@ -146,7 +146,7 @@ class FaultyFiles : public rocksdb::FileSystemWrapper {
     IOStatus status = state_.Attempt(Operation::kRename, to);
     if (status.ok()) status = target()->RenameFile(from, to, options, debug);
     if (!status.ok()) return status;
-    state_.Linked(std::move(link));
+    state_.Linked(link);
     state_.files[to] = state_.files[from];
     state_.files.erase(from);
     return status;

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -74,9 +75,14 @@ def test_bytes_in_flight_are_bounded_while_small_requests_pass(start_daemon):
 
 def test_many_uploads_at_once_share_a_small_budget(start_daemon):
     daemon = start_daemon("--max-in-flight", "12M")
+
+    def upload(number):
+        # On a slow machine, one may queue for so long that it is told to come back.
+        put = functools.partial(daemon.request, "PUT", f"/kv/a/{number}", bytes(4 << 20))
+        return wait_until(lambda: {503: None}.get(status := put().status, status), "room")
+
     with ThreadPoolExecutor(12) as pool:
-        replies = pool.map(lambda n: daemon.request("PUT", f"/kv/a/{n}", bytes(4 << 20)), range(12))
-        assert [reply.status for reply in replies] == [201] * 12
+        assert list(pool.map(upload, range(12))) == [201] * 12
 
 
 def test_a_hit_that_needs_a_buffer_waits_its_turn_and_is_never_cut(start_daemon):

@@ -121,6 +121,8 @@ def entries(daemon):
 def wait_for_entries(daemon, count):
     """Uploads are in the background, so they arrive a little after the compile."""
     wait_until(lambda: len(entries(daemon)) >= count, f"{count} entries")
+    # An entry shows a moment before its upload has ended and been counted.
+    wait_until(lambda: daemon.metric("isocache_in_flight_bytes") == 0, "the uploads to end")
     found = entries(daemon)
     assert len(found) == count, [entry["name"] for entry in found]
     return found

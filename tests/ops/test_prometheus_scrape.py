@@ -190,14 +190,18 @@ def test_the_hit_rate_is_what_the_workload_did(site):
 
 
 def test_every_rule_runs_on_series_that_exist(site):
-    # Whether the disk is nearly full depends on the machine.
-    assert (
-        site.prometheus.values('ALERTS{alertname!="IsocacheDiskNearlyFull"}', time=site.now) == []
-    )
+    def alerts():
+        found = site.prometheus.api("query", query="ALERTS")["result"]
+        # These two depend on the machine's disk, and on the S3 server never stumbling.
+        outside = {"IsocacheDiskNearlyFull", "IsocacheTierErrors"}
+        return {each["metric"]["alertname"] for each in found} - outside
+
+    # A scrape that saw a queued upload leaves its alert pending until the rules next run.
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: not alerts(), "the alerts to clear")
+    assert alerts() == set()
     site.valkey.kill()
-    wait_until(
-        lambda: site.prometheus.values('ALERTS{alertname="IsocacheLeaseServerDown"}'), "an alert"
-    )
+    wait_until(lambda: "IsocacheLeaseServerDown" in alerts(), "an alert")
 
     def rules():
         found = [

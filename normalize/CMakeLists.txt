@@ -2,26 +2,32 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 add_library(isocache_normalize STATIC
   graph/graph.cc
+  graph/messages.cc
   graph/scalars.cc
   graph/sha256.cc
   graph/terms.cc
+  readers/byte_cursor.cc
   readers/bytecode_encodings.cc
   readers/bytecode_entries.cc
   readers/bytecode_file.cc
+  readers/bytecode_locations.cc
   readers/bytecode_operations.cc
   readers/bytecode_properties.cc
   readers/hlo.cc
   readers/hlo_cursor.cc
   readers/json.cc
   readers/mlir_aliases.cc
+  readers/mlir_attributes.cc
   readers/mlir_lookahead.cc
   readers/mlir_operations.cc
+  readers/mlir_patterns.cc
   readers/mlir_scopes.cc
   readers/mlir_syntax.cc
   readers/text_cursor.cc
   rules/attributes.cc
-  rules/custom_calls.cc
+  rules/callbacks.cc
   rules/function_order.cc
+  rules/kernels.cc
   rules/mentions.cc
   rules/names.cc
   output/canonical.cc
@@ -30,8 +36,10 @@ add_library(isocache_normalize STATIC
   output/listing.cc
   output/term_diff.cc
   output/term_text.cc
+  output/unreached.cc
   normalize.cc)
 target_include_directories(isocache_normalize PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(isocache_normalize PRIVATE PkgConfig::XXHASH OpenSSL::Crypto)
-# Compiled together, the files build faster and the readers' small calls are inlined.
-set_target_properties(isocache_normalize PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 18)
+# Compiled together, the files build faster and small calls are inlined. The first batch holds the
+# graph and all the readers.
+set_target_properties(isocache_normalize PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)

@@ -109,6 +109,4 @@ std::string CanonicalText(std::string_view bytes, Level level) {
   return header + "\n" + WriteListing(*graph);
 }
 
-bool CoversBytecodeOf(std::string_view producer) { return IsTestedWriter(producer); }
-
 }  // namespace isocache::normalize

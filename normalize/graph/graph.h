@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "normalize/graph/messages.h"
 #include "normalize/graph/terms.h"
 #include "normalize/normalize.h"
 
@@ -72,6 +73,10 @@ struct Graph {
   void Close(NodeId id) { nodes[id].end = static_cast<NodeId>(nodes.size()); }
   References Store(std::span<const std::uint32_t> items);
 
+  bool HasCustomSyntax(const Node& node) const {
+    return form == Form::kMlirText && terms.kind(node.properties) == TermKind::kSyntax;
+  }
+
   [[noreturn]] void Refuse(const Node& node, const std::string& cause,
                            Refusal::Kind kind = Refusal::Kind::kMalformed) const;
 
@@ -86,27 +91,13 @@ struct Graph {
   // Set by the rules: the module (0 if implicit), and its operations in canonical order.
   NodeId module = 0;
   std::vector<NodeId> units;
+  std::size_t unreached_units = 0;  // the last of them, which the entry points do not reach
 
   std::map<TermId, std::unique_ptr<Graph>> kernels;    // by kKernel term
   std::map<TermId, std::string_view> literal_sources;  // by kDigest term
   std::vector<std::string_view> undecoded_kernels;
   std::vector<std::string> warnings;
 };
-
-// "line 3, column 7: " and "byte 120: ", which every refusal starts with.
-std::string PlaceInText(std::string_view text, std::size_t offset);
-std::string PlaceInBytes(std::size_t offset);
-
-// Text with anything but printable characters escaped, cut short if it is long.
-std::string Printable(std::string_view text, std::size_t limit = 80);
-std::string Quoted(std::string_view text);
-std::string Hex(std::string_view bytes);
-// "duplicate axis 'x' (index 2 of ['x', 'y', 'x'])"
-std::string DescribeDuplicate(std::string_view what, const Terms& terms,
-                              std::span<const TermId> names, std::size_t index);
-std::string DescribeDuplicateKey(const Terms& terms, std::span<const Terms::Entry> entries,
-                                 std::size_t index);
-std::string DescribeNestingLimit();
 
 template <std::size_t N>
 bool IsOneOf(std::string_view word, const std::string_view (&words)[N]) {
@@ -117,8 +108,6 @@ bool IsOneOf(std::string_view word, const std::string_view (&words)[N]) {
 }
 
 // Labels that JAX puts on a function's arguments and results.
-inline bool IsArgumentLabel(std::string_view key) {
-  return key == "jax.arg_info" || key == "jax.result_info";
-}
+inline constexpr std::string_view kArgumentLabels[] = {"jax.arg_info", "jax.result_info"};
 
 }  // namespace isocache::normalize

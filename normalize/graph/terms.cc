@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <unordered_set>
 
 namespace isocache::normalize {
 namespace {
@@ -25,40 +24,60 @@ const std::uint64_t kTableSeed = std::chrono::steady_clock::now().time_since_epo
 
 Terms::Terms() : terms_(1), slots_(256) {}
 
+inline bool Terms::Is(TermId id, TermKind kind, std::string_view text,
+                      std::span<const TermId> children) const {
+  return this->kind(id) == kind && this->text(id) == text &&
+         std::ranges::equal(this->children(id), children);
+}
+
 inline std::size_t Terms::Probe(std::uint32_t hash, TermKind kind, std::string_view text,
                                 std::span<const TermId> children) const {
   const std::size_t mask = slots_.size() - 1;
   for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
     const Slot slot = slots_[at];
     if (slot.id == kNoTerm) return at;
-    if (slot.hash == hash && this->kind(slot.id) == kind && this->text(slot.id) == text &&
-        std::ranges::equal(this->children(slot.id), children)) {
-      return at;
-    }
+    if (slot.hash == hash && Is(slot.id, kind, text, children)) return at;
   }
 }
 
 TermId Terms::Intern(TermKind kind, std::string_view text, std::span<const TermId> children,
                      bool copy) {
+  // Most children have one parent. Keeping it beside the child, which was just used, spares it a
+  // place in the table, where each look-up of a large program misses the processor's cache.
+  if (!children.empty()) {
+    const TermId newest = std::ranges::max(children);
+    const TermId parent = terms_[newest].first_parent;
+    if (parent == kNoTerm) {
+      terms_[newest].first_parent = size();
+      return Append(kind, text, children, copy);
+    }
+    if (Is(parent, kind, text, children)) return parent;
+  }
   const std::uint32_t hash = HashTerm(kind, text, children);
   Slot& slot = slots_[Probe(hash, kind, text, children)];
   if (slot.id != kNoTerm) return slot.id;
+  const TermId id = Append(kind, text, children, copy);
+  slot = {hash, id};
+  if (++slots_used_ * 2 > slots_.size()) Grow();
+  return id;
+}
 
+TermId Terms::Append(TermKind kind, std::string_view text, std::span<const TermId> children,
+                     bool copy) {
   Term term{.text_size = static_cast<std::uint32_t>(text.size()),
             .child_count = static_cast<std::uint32_t>(children.size()),
             .kind = kind};
   if (!text.empty()) term.text = (copy ? Copy(text) : text).data();
   if (!children.empty()) {
     auto* kept = static_cast<TermId*>(arena_.allocate(children.size_bytes(), alignof(TermId)));
-    std::ranges::copy(children, kept);
+    std::copy_n(children.data(), children.size(), kept);
     term.children = kept;
-    for (const TermId child : children) term.depth = std::max(term.depth, depth(child) + 1);
+    int deepest = 0;
+    for (const TermId child : children) deepest = std::max(deepest, depth(child));
+    term.depth = std::min(deepest + 1, UINT16_MAX);
   }
-  const TermId id = size();
-  slot = {hash, id};
   terms_.push_back(term);
-  if (terms_.size() * 2 > slots_.size()) Grow();
-  return id;
+  return size() - 1;
 }
 
 void Terms::Grow() {
@@ -75,7 +94,7 @@ void Terms::Grow() {
 
 std::string_view Terms::Copy(std::string_view text) {
   char* kept = Allocate(text.size());
-  std::ranges::copy(text, kept);
+  std::copy_n(text.data(), text.size(), kept);
   return {kept, text.size()};
 }
 
@@ -87,22 +106,6 @@ TermId Terms::AddDictionary(std::span<Entry> entries) {
     scratch_.push_back(value);
   }
   return AddView(TermKind::kDictionary, {}, scratch_);
-}
-
-std::size_t Terms::FindRepeatedKey(std::span<const Entry> entries) {
-  if (entries.size() <= 32) {
-    for (std::size_t i = 1; i < entries.size(); ++i) {
-      for (std::size_t j = 0; j < i; ++j) {
-        if (entries[i].key == entries[j].key) return i;
-      }
-    }
-    return entries.size();
-  }
-  std::unordered_set<TermId> seen;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (!seen.insert(entries[i].key).second) return i;
-  }
-  return entries.size();
 }
 
 TermId Terms::Find(TermKind kind, std::string_view text) const {
@@ -128,9 +131,10 @@ TermId Terms::Lookup(TermId dictionary, std::string_view key) const {
 }
 
 void Terms::Relabel(TermId id, std::string_view position) {
-  terms_[id] = {.text = Copy(position).data(),
-                .text_size = static_cast<std::uint32_t>(position.size()),
-                .kind = TermKind::kPosition};
+  Term& term = terms_[id];
+  term.text = Copy(position).data();
+  term.text_size = position.size();
+  term.kind = TermKind::kPosition;
 }
 
 }  // namespace isocache::normalize

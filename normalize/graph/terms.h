@@ -60,8 +60,6 @@ class Terms {
   };
   // Sorts the entries, whose keys must differ.
   TermId AddDictionary(std::span<Entry> entries);
-  // The index of an entry that repeats an earlier key, or entries.size().
-  static std::size_t FindRepeatedKey(std::span<const Entry> entries);
 
   // The childless term with this text, or kNoTerm.
   TermId Find(TermKind kind, std::string_view text) const;
@@ -86,7 +84,8 @@ class Terms {
     const TermId* children = nullptr;
     std::uint32_t text_size = 0;
     std::uint32_t child_count = 0;
-    int depth = 0;
+    TermId first_parent = kNoTerm;  // of those whose newest child it is
+    std::uint16_t depth = 0;        // stops at the most that it can hold
     TermKind kind = TermKind::kNone;
   };
   struct Slot {
@@ -95,6 +94,8 @@ class Terms {
   };
 
   TermId Intern(TermKind kind, std::string_view text, std::span<const TermId> children, bool copy);
+  TermId Append(TermKind kind, std::string_view text, std::span<const TermId> children, bool copy);
+  bool Is(TermId id, TermKind kind, std::string_view text, std::span<const TermId> children) const;
   std::size_t Probe(std::uint32_t hash, TermKind kind, std::string_view text,
                     std::span<const TermId> children) const;
   std::string_view Copy(std::string_view text);
@@ -103,6 +104,7 @@ class Terms {
   std::pmr::monotonic_buffer_resource arena_;
   std::vector<Term> terms_;
   std::vector<Slot> slots_;
+  std::size_t slots_used_ = 0;
   std::vector<TermId> scratch_;
 };
 

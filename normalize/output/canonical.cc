@@ -12,6 +12,10 @@ namespace {
 class ByteWriter {
  public:
   [[gnu::always_inline]] void Number(std::uint64_t number) {
+    if (number < 0x80 && at_ != end_) [[likely]] {
+      *at_++ = static_cast<char>(number);
+      return;
+    }
     Reserve(10);
     char* at = at_;
     for (; number >= 0x80; number >>= 7) *at++ = static_cast<char>(number | 0x80);
@@ -20,7 +24,7 @@ class ByteWriter {
   }
   void Bytes(std::string_view bytes) {
     Reserve(bytes.size());
-    at_ = std::ranges::copy(bytes, at_).out;
+    at_ = std::copy_n(bytes.data(), bytes.size(), at_);
   }
   std::string Finish() {
     bytes_.resize(at_ - bytes_.data());
@@ -54,14 +58,15 @@ void WriteHeader(ByteWriter& out, Level level, Form form) {
 template <typename WriteTerm, typename NumberCallee>
 void WriteNode(const Graph& graph, const Node& node, ByteWriter& out, WriteTerm& write_term,
                NumberCallee& number_callee) {
-  const TermId terms[] = {node.name, node.symbol, node.properties, node.attributes, node.type};
-  unsigned present = static_cast<unsigned>(node.kind) << 7 | (node.successors.count > 0) << 6 |
-                     (node.callees.count > 0) << 5;
-  for (unsigned i = 0; i < std::size(terms); ++i) present |= unsigned{terms[i] != kNoTerm} << i;
-  out.Number(present);
-  for (const TermId term : terms) {
-    if (term != kNoTerm) write_term(term);
-  }
+  const auto has = [](TermId term) { return term != kNoTerm ? 1U : 0U; };
+  out.Number(has(node.name) | has(node.symbol) << 1 | has(node.properties) << 2 |
+             has(node.attributes) << 3 | has(node.type) << 4 | (node.callees.count > 0) << 5 |
+             (node.successors.count > 0) << 6 | static_cast<unsigned>(node.kind) << 7);
+  if (node.name != kNoTerm) write_term(node.name);
+  if (node.symbol != kNoTerm) write_term(node.symbol);
+  if (node.properties != kNoTerm) write_term(node.properties);
+  if (node.attributes != kNoTerm) write_term(node.attributes);
+  if (node.type != kNoTerm) write_term(node.type);
   out.Number(node.value_count);
   out.Number(node.operands.count);
   // By distance, so that a function reads the same wherever it stands.
@@ -69,10 +74,14 @@ void WriteNode(const Graph& graph, const Node& node, ByteWriter& out, WriteTerm&
     out.Number(value < node.first_value ? std::uint64_t{node.first_value - value} * 2 - 1
                                         : std::uint64_t{value - node.first_value} * 2);
   }
-  if (node.successors.count > 0) out.Number(node.successors.count);
-  for (const std::uint32_t block : graph[node.successors]) out.Number(block);
-  if (node.callees.count > 0) out.Number(node.callees.count);
-  for (const std::uint32_t callee : graph[node.callees]) out.Number(number_callee(callee));
+  if (node.successors.count > 0) {
+    out.Number(node.successors.count);
+    for (const std::uint32_t block : graph[node.successors]) out.Number(block);
+  }
+  if (node.callees.count > 0) {
+    out.Number(node.callees.count);
+    for (const std::uint32_t callee : graph[node.callees]) out.Number(number_callee(callee));
+  }
 }
 
 template <typename WriteTerm, typename NumberCallee>
@@ -127,8 +136,9 @@ std::string WriteStructure(const Graph& graph) {
   // The top-level block, and then the module, its region and its block.
   const std::size_t outer = graph.nodes.empty() ? 0 : graph.module == 0 ? 1 : graph.module + 3;
   out.Number(outer);
-  for (NodeId id = 0; id < outer; ++id)
+  for (NodeId id = 0; id < outer; ++id) {
     WriteNode(graph, graph.nodes[id], out, write_term, as_it_is);
+  }
   out.Number(graph.units.size());
   for (const NodeId unit : graph.units) WriteUnit(graph, unit, out, write_term, as_it_is);
   return out.Finish();

@@ -2,10 +2,11 @@
 #include <algorithm>
 #include <optional>
 #include <set>
+#include <tuple>
 
 #include "normalize/output/output.h"
 #include "normalize/output/term_diff.h"
-#include "normalize/output/term_text.h"
+#include "normalize/output/unreached.h"
 
 namespace isocache::normalize {
 namespace {
@@ -36,6 +37,10 @@ struct Walker : Side {
     while (id != 0 && at(id).kind != NodeKind::kOperation) id = parents[id];
     const TermId location = at(id).location;
     return location == kNoTerm ? "" : " (" + Printable(terms.text(location), 200) + ")";
+  }
+
+  std::string ShowUnit(std::optional<std::size_t> index) const {
+    return index ? Title(graph.units[*index]) + Where(graph.units[*index]) : "nothing";
   }
 
   // "argument 1", "%3 from stablehlo.add", with values counted from the start of the unit.
@@ -86,19 +91,15 @@ class Comparison {
   Comparison(const Graph& a, const Graph& b) : a_(a), b_(b) {}
 
   std::optional<std::string> Run() {
-    const auto& units_a = a_.graph.units;
-    const auto& units_b = b_.graph.units;
-    for (std::size_t i = 0; i < std::min(units_a.size(), units_b.size()); ++i) {
-      if (auto found = CompareFrom(i)) return found;
+    const std::size_t count_a = a_.graph.units.size();
+    const std::size_t count_b = b_.graph.units.size();
+    const std::size_t reached_a = count_a - a_.graph.unreached_units;
+    const std::size_t reached_b = count_b - b_.graph.unreached_units;
+    if (auto found = CompareByPosition(reached_a, reached_b)) return found;
+    if (const auto pair = PairUnreached(a_, b_)) {
+      if (auto found = CompareUnits(*pair)) return found;
     }
-    if (units_a.size() != units_b.size()) {
-      const std::size_t extra = std::min(units_a.size(), units_b.size());
-      const auto show = [&](const Walker& side) {
-        if (extra == side.graph.units.size()) return std::string("nothing");
-        return side.Title(side.graph.units[extra]) + side.Where(side.graph.units[extra]);
-      };
-      return "module: " + show(a_) + " vs " + show(b_);
-    }
+    if (auto found = CompareByPosition(count_a, count_b)) return found;
     if (!a_.graph.nodes.empty()) {
       if ((a_.graph.module == 0) != (b_.graph.module == 0)) {
         return a_.graph.module != 0 ? "a module vs no module" : "no module vs a module";
@@ -129,8 +130,20 @@ class Comparison {
     }
   }
 
-  std::optional<std::string> CompareFrom(std::size_t unit) {
-    for (Enter(unit, unit); !frames_.empty();) {
+  std::optional<std::string> CompareByPosition(std::size_t count_a, std::size_t count_b) {
+    for (std::size_t i = 0; i < std::max(count_a, count_b); ++i) {
+      UnitPair pair;
+      if (i < count_a) pair.a = i;
+      if (i < count_b) pair.b = i;
+      if (auto found = CompareUnits(pair)) return found;
+    }
+    return std::nullopt;
+  }
+
+  // And the functions that they call.
+  std::optional<std::string> CompareUnits(const UnitPair& pair) {
+    if (!pair.a || !pair.b) return "module: " + a_.ShowUnit(pair.a) + " vs " + b_.ShowUnit(pair.b);
+    for (Enter(*pair.a, *pair.b); !frames_.empty();) {
       Frame& frame = frames_.back();
       const NodeId x = frame.unit_a + frame.step;
       const NodeId y = frame.unit_b + frame.step;

@@ -145,8 +145,7 @@ class Listing {
     out_ += Printable(terms_.text(node.name), kMaxInlineBytes);
     operands_ = graph_[node.operands];
     successors_ = graph_[node.successors];
-    const bool custom =
-        graph_.form == Form::kMlirText && terms_.kind(node.properties) == TermKind::kSyntax;
+    const bool custom = graph_.HasCustomSyntax(node);
     if (!custom) WriteRemainingReferences();
     for (const auto& [before, term] : {std::pair{" named ", node.symbol},
                                        {custom ? " " : " with ", node.properties},

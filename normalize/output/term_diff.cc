@@ -30,9 +30,8 @@ class Numbers {
             TextCursor::Comments::kLineAndBlock) {}
 
   std::string_view Next() {
-    const auto in_number = [](char c) { return IsNameCharacter(c) || c == '+'; };
-    while (!in_number(in_.Next()) && !in_.AtEnd()) in_.Advance();
-    return in_.TakeWhile(in_number);
+    while (!IsNumberCharacter(in_.Next()) && !in_.AtEnd()) in_.Advance();
+    return in_.TakeWhile(IsNumberCharacter);
   }
 
  private:

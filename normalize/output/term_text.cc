@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "normalize/graph/characters.h"
 #include "normalize/graph/scalars.h"
 #include "normalize/graph/sha256.h"
-#include "normalize/readers/text_cursor.h"
 
 namespace isocache::normalize {
 

@@ -15,17 +15,6 @@ struct EntryFault : Refusal {
       : Refusal(Kind::kMalformed, PlaceInBytes(in.offset()) + cause) {}
 };
 
-enum BuiltinCode : std::uint64_t {
-  kStringCode = 2,
-  kCallSiteCode = 10,
-  kFileLineCode = 11,
-  kFusedCode = 12,
-  kFusedWithMetadataCode = 13,
-  kNameCode = 14,
-  kUnknownCode = 15,
-  kFileRangeCode = 22,
-};
-
 std::string NameEnum(std::string_view format, ByteCursor& in) {
   const std::size_t name_size = format.find(' ');
   std::string_view words = format.substr(name_size + 1);
@@ -246,9 +235,7 @@ TermId BytecodeEntries::DecodeDictionary(ByteCursor& in) {
     value = Attribute(in, in.Number());
     if (terms_.kind(key) != TermKind::kString) in.Fail("a key is not a string");
   }
-  if (const std::size_t repeat = Terms::FindRepeatedKey(entries); repeat < entries.size()) {
-    throw EntryFault(start, DescribeDuplicateKey(terms_, entries, repeat));
-  }
+  if (const auto fault = FindDuplicateKey(terms_, entries)) throw EntryFault(start, *fault);
   return terms_.AddDictionary(entries);
 }
 
@@ -267,87 +254,6 @@ TermId BytecodeEntries::DecodeNumber(ByteCursor& in) {
     text = FormatScalar(terms_.text(type), bits);
   }
   return terms_.Add(TermKind::kSyntax, text + ":\1", {&type, 1});
-}
-
-TermId BytecodeEntries::Location(const ByteCursor& in, std::uint64_t index) {
-  const std::size_t entry = in.CheckIndex(index, file_.attribute_count, "attribute");
-  if (!states_[entry].reached) {
-    // A list, not recursion: a traceback may be longer than the limit on nesting.
-    unmarked_.push_back(entry);
-    while (!unmarked_.empty()) {
-      const std::size_t next = unmarked_.back();
-      unmarked_.pop_back();
-      if (!states_[next].reached) MarkLocation(next);
-    }
-  }
-  return graph_.wants_locations ? FindPlace(entry, 0) : kNoTerm;
-}
-
-void BytecodeEntries::MarkLocation(std::size_t entry) {
-  const BytecodeFile::Entry& stored = file_.entries[entry];
-  ByteCursor in = file_.Cursor(stored.bytes);
-  const bool builtin = stored.custom && encodings_[stored.dialect].has_locations;
-  const std::uint64_t code = builtin ? in.Number() : 0;
-  const auto follow = [&](std::size_t count) {
-    for (; count > 0; --count) {
-      unmarked_.push_back(in.CheckIndex(in.Number(), file_.attribute_count, "attribute"));
-    }
-  };
-  switch (code) {
-    case kStringCode:
-      file_.String(in, in.Number());
-      break;
-    case kCallSiteCode:
-    case kNameCode:
-      follow(2);
-      break;
-    case kFileLineCode:
-    case kFileRangeCode:
-      follow(1);
-      for (std::size_t left = code == kFileLineCode ? 2 : in.Count(); left > 0; --left) in.Number();
-      break;
-    case kFusedCode:
-    case kFusedWithMetadataCode:
-      follow(in.Count());
-      follow(code - kFusedCode);
-      break;
-    case kUnknownCode:
-      break;
-    default:
-      Decode(entry);
-      return;
-  }
-  if (!in.AtEnd()) FailUncovered(entry);
-  states_[entry].reached = true;
-}
-
-// The first file and line in a location, which is the innermost frame.
-TermId BytecodeEntries::FindPlace(std::size_t entry, int depth) {
-  State& state = states_[entry];
-  const BytecodeFile::Entry& stored = file_.entries[entry];
-  if (std::exchange(state.place_sought, true) || depth > kMaxNesting || !stored.custom ||
-      !encodings_[stored.dialect].has_locations) {
-    return state.place;
-  }
-  ByteCursor in = file_.Cursor(stored.bytes);
-  const std::uint64_t code = in.Number();
-  if (code == kFileLineCode || code == kFileRangeCode) {
-    ByteCursor name = file_.Cursor(file_.entries[in.Number()].bytes);
-    if (code == kFileRangeCode && in.Count() == 0) return kNoTerm;
-    try {
-      if (name.Number() != kStringCode) return kNoTerm;
-      const std::string file = Printable(file_.String(name, name.Number()), kMaxInlineBytes);
-      state.place = terms_.Add(TermKind::kString, file + ":" + std::to_string(in.Number()));
-    } catch (const Refusal&) {
-      return kNoTerm;  // not a file's name; a label is never the reason for a refusal
-    }
-  } else if (code >= kCallSiteCode && code <= kNameCode) {
-    std::size_t left = code == kCallSiteCode || code == kNameCode ? 2 : in.Count();
-    for (; left > 0 && state.place == kNoTerm; --left) {
-      state.place = FindPlace(in.Number(), depth + 1);
-    }
-  }
-  return state.place;
 }
 
 }  // namespace isocache::normalize

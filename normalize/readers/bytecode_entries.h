@@ -26,7 +26,11 @@ class BytecodeEntries {
     return Get(first + in.CheckIndex(index, file_.entries.size() - first, "type"));
   }
   // Marks a location as reached. Returns its file and line if the graph wants them.
-  TermId Location(const ByteCursor& in, std::uint64_t index);
+  TermId Location(const ByteCursor& in, std::uint64_t index) {
+    const std::size_t entry = in.CheckIndex(index, file_.attribute_count, "attribute");
+    if (!states_[entry].reached) MarkLocations(entry);
+    return graph_.wants_locations ? FindPlace(entry, 0) : kNoTerm;
+  }
 
   // An entry that nothing reached shows that some reference was misread as a number.
   void CheckAllReached() const;
@@ -51,9 +55,12 @@ class BytecodeEntries {
   TermId DecodeDictionary(ByteCursor& in);
   TermId DecodeNumber(ByteCursor& in);
   TermId Rename(TermKind kind, TermId name);
+  [[noreturn]] void FailUncovered(std::size_t entry) const;
+
+  // bytecode_locations.cc
+  void MarkLocations(std::size_t first);
   void MarkLocation(std::size_t entry);
   TermId FindPlace(std::size_t entry, int depth);
-  [[noreturn]] void FailUncovered(std::size_t entry) const;
 
   Graph& graph_;
   Terms& terms_;

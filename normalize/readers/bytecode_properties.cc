@@ -59,7 +59,7 @@ std::string ReadSegmentSizes(ByteCursor& in, std::size_t count) {
 
 }  // namespace
 
-bool IsTestedWriter(std::string_view writer) {
+bool CoversBytecodeOf(std::string_view writer) {
   return std::ranges::find(kTestedWriters, writer, &TestedWriter::name) != std::end(kTestedWriters);
 }
 

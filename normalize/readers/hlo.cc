@@ -219,9 +219,7 @@ class HloReader {
   }
 
   TermId FinishDictionary(std::span<Terms::Entry> entries, std::size_t offset) {
-    if (const std::size_t repeat = Terms::FindRepeatedKey(entries); repeat < entries.size()) {
-      in_.Fail(offset, DescribeDuplicateKey(terms_, entries, repeat));
-    }
+    if (const auto fault = FindDuplicateKey(terms_, entries)) in_.Fail(offset, *fault);
     return entries.empty() ? kNoTerm : terms_.AddDictionary(entries);
   }
 

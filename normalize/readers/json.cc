@@ -87,9 +87,7 @@ class JsonReader {
       if (!in_.Accept('}')) in_.FailExpecting("',' or '}'");
     }
     const auto entries = std::span(entries_).subspan(first);
-    if (const std::size_t repeat = Terms::FindRepeatedKey(entries); repeat < entries.size()) {
-      in_.Fail(start, DescribeDuplicateKey(terms_, entries, repeat));
-    }
+    if (const auto fault = FindDuplicateKey(terms_, entries)) in_.Fail(start, *fault);
     const TermId object = terms_.AddDictionary(entries);
     entries_.resize(first);
     return object;

@@ -4,7 +4,7 @@
 
 namespace isocache::normalize {
 
-MlirReader::Alias& MlirReader::FindAlias(Name name) {
+MlirReader::Alias& MlirReader::FindAlias(const Name& name) {
   const std::uint32_t id = alias_names_.Add(name.text);
   if (id == aliases_.size()) aliases_.push_back({.use = name});
   return aliases_[id];
@@ -31,7 +31,7 @@ void MlirReader::DefineAlias() {
   if (in_.TakeWord() == "loc" && in_.Next() == '(') {
     // Read in full only if it turns out to be some attribute's value.
     alias.state = Alias::State::kLocation;
-    SkipLocation();
+    SkipParentheses();
   } else {
     in_.Seek(alias.offset);
     ReadAliasValue(name, {.in_attribute = true});
@@ -83,13 +83,10 @@ bool MlirReader::DropLocation(Context context) {
   if ((context.closer != 0 && !ends_argument) || in_.Next() != '(') return false;
   if (text_.ends_with('=') || text_.ends_with(',') || text_.ends_with(':')) return false;
   const std::size_t start = in_.offset();
-  SkipLocation();
+  SkipParentheses();
   const char next = in_.Next();
-  const std::size_t end = in_.offset();
-  const bool is_location = ends_argument           ? next == ',' || next == ')'
-                           : IsWordCharacter(next) ? IsOperationName(in_.TakeWord())
-                                                   : AtNextOperation('\0');
-  in_.Seek(is_location ? end : start);
+  const bool is_location = ends_argument ? next == ',' || next == ')' : AtNextOperation('\0');
+  if (!is_location) in_.Seek(start);
   if (is_location && !ends_argument && graph_.wants_locations) {
     locations_.emplace_back(operation_->node, start);
   }
@@ -97,7 +94,16 @@ bool MlirReader::DropLocation(Context context) {
 }
 
 // From a parenthesis to past its partner, noting the aliases in between.
-void MlirReader::SkipLocation() {
+void MlirReader::SkipParentheses() {
+  // Nearly all of them are like (#loc12).
+  if (const std::string_view rest = in_.Rest(); rest.starts_with("(#loc")) {
+    std::size_t close = 5;
+    while (close < rest.size() && IsDigit(rest[close])) ++close;
+    if (in_.Peek(close) == ')') {
+      FindAlias({{rest.data() + 1, close - 1}, in_.offset() + 1});
+      return in_.Advance(close + 1);
+    }
+  }
   std::size_t depth = 0;
   do {
     const char c = in_.Next();
@@ -165,9 +171,7 @@ TermId MlirReader::ReadResources(char closer) {
                             : in_.Accept('{') ? ReadResources('}')
                                               : ReadKey()});
   }
-  if (const std::size_t repeat = Terms::FindRepeatedKey(entries); repeat < entries.size()) {
-    in_.Fail(start, DescribeDuplicateKey(terms_, entries, repeat));
-  }
+  if (const auto fault = FindDuplicateKey(terms_, entries)) in_.Fail(start, *fault);
   return terms_.AddDictionary(entries);
 }
 

@@ -13,9 +13,9 @@ bool MlirReader::AtResultList() {
     if (in_.Accept(',')) continue;
     if (in_.Accept('=')) {
       const char first = in_.Next();
-      const std::string_view word = IsLetter(first) || first == '_' ? in_.TakeWord() : "";
-      found =
-          first == '"' || (!word.empty() && word != "min" && word != "max" && word != "affine_map");
+      const std::string_view word = first == 'm' || first == 'a' ? in_.TakeWord() : "";
+      found = (first == '"' || first == '_' || IsLetter(first)) && word != "min" && word != "max" &&
+              word != "affine_map";
     }
     break;
   }
@@ -27,7 +27,7 @@ bool MlirReader::AtResultList() {
 bool MlirReader::AtBlockLabel() {
   const std::size_t start = in_.offset();
   ReadName();
-  if (in_.Next() == '(') SkipLocation();
+  if (in_.Next() == '(') SkipParentheses();
   const bool found = in_.Accept(':') && in_.Next() != '(' && in_.Peek() != '!';
   in_.Seek(start);
   return found;
@@ -40,7 +40,7 @@ bool MlirReader::AtGenericOperation() {
   return found;
 }
 
-// For anything but a word. `previous` ends the tokens read so far.
+// `previous` ends the tokens read so far.
 bool MlirReader::AtNextOperation(char previous) {
   switch (in_.Peek()) {
     case '\0':
@@ -58,8 +58,12 @@ bool MlirReader::AtNextOperation(char previous) {
       return at_top_level_ && AtAliasDefinition();
     case '{':
       return in_.Rest().starts_with("{-#");
-    default:
-      return false;
+    default: {
+      const std::size_t start = in_.offset();
+      const std::string_view word = in_.TakeWord();
+      in_.Seek(start);
+      return !word.empty() && IsOperationName(word);
+    }
   }
 }
 

@@ -69,19 +69,40 @@ void MlirReader::ReadProgram() {
 void MlirReader::ReadOperation(Region& region) {
   const NodeId node = graph_.Open(NodeKind::kOperation, scopes_.next_value(), in_.offset());
   const std::size_t first_result = results_.size();
-  if (in_.Peek() == '%') {
-    do {
-      if (in_.Next() != '%') in_.FailExpecting("a result's name");
-      const Name name = ReadName();
-      const std::uint32_t count = in_.Next() == ':' ? ReadResultNumber(':') : 1;
-      if (count == 0) in_.Fail(name.offset, Quoted(name.text) + " names no results");
-      scopes_.NewValues(count);
-      graph_.nodes[node].value_count += count;
-      results_.emplace_back(name, count);
-    } while (in_.Accept(','));
-    in_.Expect('=');
-  }
+  if (in_.Peek() == '%') ReadResults(node);
 
+  Operation operation{{}, node, &region, scopes_.Now()};
+  Operation* const outer = std::exchange(operation_, &operation);
+  if (const Pattern pattern = PeekPattern(region); !RecallPattern(pattern)) {
+    ReadNameAndSyntax();
+    LearnPattern(pattern);
+  }
+  operation_ = outer;
+
+  std::uint32_t value = graph_.nodes[node].first_value;
+  for (const auto& [result, count] : std::span(results_).subspan(first_result)) {
+    scopes_.Define(result, value, count, region.scope);
+    value += count;
+  }
+  results_.resize(first_result);
+}
+
+void MlirReader::ReadResults(NodeId node) {
+  do {
+    if (in_.Next() != '%') in_.FailExpecting("a result's name");
+    const Name name = ReadName();
+    const std::uint32_t count = in_.Next() == ':' ? ReadResultNumber(':') : 1;
+    if (count == 0) in_.Fail(name.offset, Quoted(name.text) + " names no results");
+    scopes_.NewValues(count);
+    graph_.nodes[node].value_count += count;
+    results_.emplace_back(name, count);
+  } while (in_.Accept(','));
+  in_.Expect('=');
+}
+
+void MlirReader::ReadNameAndSyntax() {
+  const NodeId node = operation_->node;
+  const Region& region = *operation_->region;
   const bool generic = in_.Next() == '"';
   const std::size_t name_offset = in_.offset();
   std::string_view name = generic ? terms_.text(ReadString(TermKind::kString)) : in_.TakeWord();
@@ -90,17 +111,15 @@ void MlirReader::ReadOperation(Region& region) {
     if (name == "return" && region.in_function) name = "func.return";
     if (name == "call" && region.in_function) name = "func.call";
   }
-  if (name.empty() || IsDigit(name[0]) ||
-      (region.top_level && name.find('.') == std::string_view::npos)) {
+  if (name.empty() || IsDigit(name[0]) || (region.top_level && !HasDot(name))) {
     in_.Seek(name_offset);
     in_.FailExpecting(node == 1          ? "a program in MLIR, HLO or JSON"
                       : region.top_level ? "an operation"
                                          : "an operation or '}'");
   }
   graph_.nodes[node].name = terms_.AddView(TermKind::kSyntax, name);
+  static_cast<Traits&>(*operation_) = TraitsOf(graph_.nodes[node].name);
 
-  Operation operation{TraitsOf(graph_.nodes[node].name), node, &region, scopes_.Now()};
-  Operation* const outer = std::exchange(operation_, &operation);
   const std::size_t first_operand = operands_.size();
   const std::size_t first_successor = successors_.size();
   const std::size_t first_guess = guesses_.size();
@@ -110,19 +129,11 @@ void MlirReader::ReadOperation(Region& region) {
     ReadCustomSyntax(node);
   }
   for (; guesses_.size() > first_guess; guesses_.pop_back()) {
-    if (!operation.has_region) scopes_.Require(guesses_.back());
+    if (!operation_->has_region) scopes_.Require(guesses_.back());
   }
   CommitReferences(node, first_operand, first_successor);
   graph_.Close(node);
-  operation_ = outer;
-  scopes_.Leave(operation.scope);
-
-  std::uint32_t value = graph_.nodes[node].first_value;
-  for (const auto& [result, count] : std::span(results_).subspan(first_result)) {
-    scopes_.Define(result, value, count, region.scope);
-    value += count;
-  }
-  results_.resize(first_result);
+  scopes_.Leave(operation_->scope);
 }
 
 MlirReader::Traits MlirReader::TraitsOf(TermId name) {
@@ -273,7 +284,7 @@ void MlirReader::ReadValue(Context context) {
     operands_.push_back(scopes_.NewValues(1));
     scopes_.Define(name, operands_.back(), 1, operation_->scope);
   } else if (!operation_->known && !numbered && previous != '=' &&
-             (context.closer == ')' || next == '=') && !scopes_.IsVisible(name)) {
+             (context.closer == ')' || next == '=') && !scopes_.FindVisible(name.text)) {
     guesses_.push_back(scopes_.Guess(name));
     operands_.push_back(guesses_.back());
   } else {
@@ -295,17 +306,6 @@ std::uint32_t MlirReader::ReadResultNumber(char mark) {
   if (error != std::errc()) in_.FailExpecting("a result number");
   in_.Advance(end - rest.data());
   return number;
-}
-
-// At a sigil: % ^ # or !.
-MlirReader::Name MlirReader::ReadName() {
-  const std::size_t start = in_.offset();
-  in_.Advance();
-  const std::string_view name = IsDigit(in_.Peek())
-                                    ? in_.TakeWhile([](char c) { return IsDigit(c); })
-                                    : in_.TakeWhile([](char c) { return IsNameCharacter(c); });
-  if (name.empty()) in_.FailExpecting("a name");
-  return {in_.Since(start), start};
 }
 
 }  // namespace isocache::normalize

@@ -3,6 +3,7 @@
 // Line ends mean nothing to it, as they mean nothing to MLIR.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,6 +15,16 @@
 
 namespace isocache::normalize {
 
+// The sigil that the text starts with, and the name that follows it, if one does.
+[[gnu::always_inline]] inline std::string_view LeadingName(std::string_view text) {
+  std::size_t size = 1;
+  while (size < text.size() && IsDigit(text[size])) ++size;
+  if (size == 1) {
+    while (size < text.size() && IsNameCharacter(text[size])) ++size;
+  }
+  return {text.data(), size};
+}
+
 class MlirReader {
  public:
   MlirReader(Graph& graph, std::string_view text)
@@ -21,7 +32,7 @@ class MlirReader {
         terms_(graph.terms),
         in_(text, TextCursor::Comments::kLine),
         scopes_(in_),
-        alias_names_("#loc", text.size()) {}
+        alias_names_(text.size()) {}
 
   void ReadProgram();
   TermId ReadAttribute();
@@ -64,6 +75,13 @@ class MlirReader {
     MlirScopes::Mark scope;  // where its region arguments are defined
     bool has_region = false;
     bool after_argument = false;  // so a location may follow
+    std::size_t tokens_end = 0;   // past its last token, which is before its location
+  };
+  // An operation without the names of its values. Empty if its line can have none.
+  struct Pattern {
+    std::string_view text;         // until the next one is peeked at
+    std::size_t end = 0;           // in the source
+    std::uint32_t next_value = 0;  // before the operation's syntax was read
   };
   struct Alias {
     enum class State { kUndefined, kLocation, kExpanding, kDefined } state = State::kUndefined;
@@ -76,6 +94,8 @@ class MlirReader {
 
   // mlir_operations.cc
   void ReadOperation(Region& region);
+  void ReadResults(NodeId node);
+  void ReadNameAndSyntax();
   Traits TraitsOf(TermId name);
   void ReadGenericSyntax(NodeId node);
   void ReadCustomSyntax(NodeId node);
@@ -84,7 +104,13 @@ class MlirReader {
   void CommitReferences(NodeId node, std::size_t first_operand, std::size_t first_successor);
   void ReadValue(Context context);
   std::uint32_t ReadResultNumber(char mark);
-  Name ReadName();
+  // At a sigil: % ^ # or !.
+  [[gnu::always_inline]] Name ReadName() {
+    const Name name{LeadingName(in_.Rest()), in_.offset()};
+    in_.Advance(name.text.size());
+    if (name.text.size() == 1) in_.FailExpecting("a name");
+    return name;
+  }
 
   // mlir_lookahead.cc
   bool AtResultList();
@@ -101,14 +127,20 @@ class MlirReader {
   bool AppendPlainTensor(std::size_t start);
   void ReadTokens(Context context);
   bool ReadToken(char c, Context context, std::size_t first);
-  std::string_view PeekSignature() const;
-  bool ReadSignature(std::string_view signature, Context context, std::size_t first);
   void AppendTokens(TermId tokens);
   TermId TokensSince(Start start);
   void ReadWord(std::string_view word);
   void ReadPunctuation(char c, Context context);
   void ReadGroup(Context context);
   void ReadBrace(Context context);
+
+  // mlir_patterns.cc
+  Pattern PeekPattern(const Region& region);
+  bool RecallPattern(const Pattern& pattern);
+  bool TakeOperationEnd();
+  void LearnPattern(const Pattern& pattern);
+
+  // mlir_attributes.cc
   TermId ReadDictionary(Context context);
   void ReadDialectItem(Name name, Context context);
   void ReadConstant(std::string_view word);
@@ -116,13 +148,13 @@ class MlirReader {
   TermId ReadKey();
 
   // mlir_aliases.cc
-  Alias& FindAlias(Name name);
+  Alias& FindAlias(const Name& name);
   bool AtAliasDefinition();
   void DefineAlias();
   void ReadAliasValue(Name name, Context context);
   void AppendAlias(Name name);
   bool DropLocation(Context context);
-  void SkipLocation();
+  void SkipParentheses();
   TermId FindPlace(std::size_t offset, int depth);
   TermId ReadResources(char closer);
   void CheckReferences();
@@ -143,9 +175,12 @@ class MlirReader {
   std::vector<std::uint32_t> guesses_;
   std::vector<std::pair<Name, std::uint32_t>> results_;
 
-  std::vector<Traits> traits_;            // by operation name
-  Terms signatures_;                      // as written
-  std::vector<TermId> signature_tokens_;  // by signature
+  std::array<char, 512> pattern_buffer_{};          // a longer line has no pattern
+  std::vector<std::string_view> pattern_operands_;  // the names that the last one left out
+  Terms patterns_;
+  std::vector<NodeId> pattern_nodes_{0};  // by pattern: the first operation that had it
+
+  std::vector<Traits> traits_;  // by operation name
   NameTable alias_names_;
   std::vector<Alias> aliases_;  // by name
   std::vector<std::pair<NodeId, std::size_t>> locations_;

@@ -2,8 +2,8 @@
 
 namespace isocache::normalize {
 
-std::uint32_t MlirScopes::Intern(Name name) {
-  const std::uint32_t id = names_.Add(name.text);
+[[gnu::always_inline]] inline std::uint32_t MlirScopes::Intern(std::string_view name) {
+  const std::uint32_t id = names_.Add(name);
   if (id == slots_.size()) slots_.emplace_back();
   return id;
 }
@@ -23,7 +23,7 @@ std::uint32_t MlirScopes::NewValues(std::size_t count) {
 }
 
 void MlirScopes::Define(Name name, std::uint32_t first, std::uint32_t count, Mark scope) {
-  const std::uint32_t id = Intern(name);
+  const std::uint32_t id = Intern(name.text);
   Slot& slot = slots_[id];
   if (slot.binding.count > 0 && !slot.binding.guessed) {
     std::string earlier = PlaceInText(in_.Since(0), slot.binding.offset);
@@ -56,15 +56,19 @@ std::uint32_t MlirScopes::Await(std::uint32_t id, Name name, std::uint32_t index
 }
 
 std::uint32_t MlirScopes::Use(Name name, std::uint32_t index) {
-  const std::uint32_t id = Intern(name);
+  const std::uint32_t id = Intern(name.text);
   const Binding& binding = slots_[id].binding;
   return binding.count > 0 ? Select(binding, name, index) : Await(id, name, index);
 }
 
-bool MlirScopes::IsVisible(Name name) { return slots_[Intern(name)].binding.count > 0; }
+std::optional<std::uint32_t> MlirScopes::FindVisible(std::string_view name) {
+  const std::uint32_t id = Intern(name);
+  const Binding& binding = slots_[id].binding;
+  return binding.count > 0 ? std::optional(binding.first) : std::nullopt;
+}
 
 std::uint32_t MlirScopes::Guess(Name name) {
-  const std::uint32_t id = Intern(name);
+  const std::uint32_t id = Intern(name.text);
   const std::uint32_t operand = Await(id, name, 0);
   forwards_.back().value = NewValues(1);
   definitions_.push_back({id, slots_[id].binding});
@@ -100,8 +104,9 @@ void MlirScopes::ResolveBlocks(const Labels& labels) {
 void MlirScopes::Finish(Graph& graph) const {
   if (forwards_.empty()) return;
   for (const Forward& use : forwards_) {
-    if (use.value == kUnknown)
+    if (use.value == kUnknown) {
       in_.Fail(use.name.offset, "undefined value " + Quoted(use.name.text));
+    }
   }
   for (std::uint32_t& reference : graph.references) {
     if (reference >= kStandIn) reference = forwards_[reference & ~kStandIn].value;

@@ -2,19 +2,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "normalize/graph/graph.h"
 #include "normalize/readers/name_table.h"
+#include "normalize/readers/text_cursor.h"
 
 namespace isocache::normalize {
 
 // A use that comes before its definition gets a stand-in number, which Finish replaces.
 class MlirScopes {
  public:
-  explicit MlirScopes(const TextCursor& in) : in_(in), names_("%", in.Rest().size()) {}
+  explicit MlirScopes(const TextCursor& in) : in_(in), names_(in.Rest().size()) {}
 
   // A name with its sigil, and where it stands.
   struct Name {
@@ -36,7 +38,8 @@ class MlirScopes {
   // Also serves the uses that have waited for this name since `scope` began.
   void Define(Name name, std::uint32_t first, std::uint32_t count, Mark scope);
   std::uint32_t Use(Name name, std::uint32_t index);
-  bool IsVisible(Name name);
+  // The first value of that name.
+  std::optional<std::uint32_t> FindVisible(std::string_view name);
 
   // In an unknown syntax, a new name is either a region's argument or a use of a later value. It
   // is defined as the first, and the operand returned names the later value if one turns up.
@@ -80,7 +83,7 @@ class MlirScopes {
     std::uint32_t value = kUnknown;
   };
 
-  std::uint32_t Intern(Name name);
+  std::uint32_t Intern(std::string_view name);
   std::uint32_t Await(std::uint32_t id, Name name, std::uint32_t index);
   std::uint32_t Select(const Binding& binding, Name name, std::uint32_t index) const;
 

@@ -1,8 +1,5 @@
-// MLIR text below the level of operations: tokens, brackets, dictionaries and strings.
-#include <algorithm>
-
+// MLIR text below the level of operations: words, punctuation and brackets.
 #include "normalize/readers/mlir_reader.h"
-#include "normalize/readers/readers.h"
 
 namespace isocache::normalize {
 namespace {
@@ -20,18 +17,6 @@ bool IsListOfChildren(std::string_view text) {
 }
 
 }  // namespace
-
-TermId ReadMlirAttribute(Graph& graph, std::string_view text) {
-  return MlirReader(graph, text).ReadAttribute();
-}
-
-TermId MlirReader::ReadAttribute() {
-  const Start start = Begin();
-  ReadTokens({.in_attribute = true});
-  if (!in_.AtEnd()) in_.FailExpecting("nothing after the attribute");
-  CheckReferences();
-  return Fold(start);
-}
 
 TermId MlirReader::Fold(Start start, TermKind kind) {
   const std::string_view text = std::string_view(text_).substr(start.text);
@@ -56,8 +41,9 @@ void MlirReader::AppendWord(std::string_view word) {
 
 // Never folded to an only child.
 TermId MlirReader::TokensSince(Start start) {
-  return terms_.Add(TermKind::kSyntax, std::string_view(text_).substr(start.text),
-                    std::span(children_).subspan(start.children));
+  const std::string_view text = std::string_view(text_).substr(start.text);
+  const auto children = std::span(children_).subspan(start.children);
+  return terms_.Add(TermKind::kSyntax, text, children);
 }
 
 void MlirReader::AppendTokens(TermId tokens) {
@@ -72,13 +58,8 @@ void MlirReader::AppendTokens(TermId tokens) {
 // Leaves the closer, or the start of the next operation, unread.
 void MlirReader::ReadTokens(Context context) {
   const std::size_t first = text_.size();
-  const bool in_syntax = context.closer == 0 && context.in_operation;
-  for (bool more = true; more;) {
-    const char c = in_.Next();
-    const std::string_view signature =
-        in_syntax && (c == ':' || c == ',' || c == '(') ? PeekSignature() : "";
-    more =
-        signature.empty() ? ReadToken(c, context, first) : ReadSignature(signature, context, first);
+  while (ReadToken(in_.Next(), context, first)) {
+    if (context.closer == 0 && context.in_operation) operation_->tokens_end = in_.offset();
   }
 }
 
@@ -104,42 +85,6 @@ bool MlirReader::ReadToken(char c, Context context, std::size_t first) {
     return false;
   }
   ReadPunctuation(c, context);
-  return true;
-}
-
-// A few signatures, such as ", dims = [] : (tensor<f32>) -> tensor<8xf32>", make up most of a
-// program, so each is read once. This only picks a likely one: the rest of the line up to "loc".
-std::string_view MlirReader::PeekSignature() const {
-  constexpr std::size_t kLongestLine = 256;
-  if (in_.Peek(1) == '%' || in_.Peek(2) == '%') return {};
-  std::string_view line = in_.Rest().substr(0, kLongestLine);
-  const std::size_t line_end = line.find('\n');
-  if (line_end == std::string_view::npos) return {};
-  line = line.substr(0, line_end);
-  while (!line.empty() && line.back() != '>') line.remove_suffix(1);
-  return line;
-}
-
-bool MlirReader::ReadSignature(std::string_view signature, Context context, std::size_t first) {
-  const TermId known = signatures_.Find(TermKind::kString, signature);
-  if (known != kNoTerm) {
-    AppendTokens(signature_tokens_[known]);
-    in_.Advance(signature.size());
-    return true;
-  }
-  const Start start = Begin();
-  const std::size_t end = in_.offset() + signature.size();
-  while (in_.offset() < end) {
-    if (!ReadToken(in_.Next(), context, first)) return false;
-  }
-  // Without these, the tokens do not depend on where they stand.
-  const bool is_plain = signature.find_first_of("%^#!@\"{/") == std::string_view::npos &&
-                        signature.find("loc") == std::string_view::npos &&
-                        signature.find("dense_resource") == std::string_view::npos;
-  if (is_plain && in_.offset() == end) {
-    signature_tokens_.resize(signatures_.AddView(TermKind::kString, signature) + 1);
-    signature_tokens_.back() = TokensSince(start);
-  }
   return true;
 }
 
@@ -295,152 +240,6 @@ void MlirReader::ReadBrace(Context context) {
     }
     ReadGroup(context);
   }
-}
-
-TermId MlirReader::ReadDictionary(Context context) {
-  const TextCursor::Nested nested(in_);
-  const std::size_t offset = in_.offset();
-  const std::size_t first = entries_.size();
-  const std::size_t slots_before = operands_.size() + successors_.size() + graph_.nodes.size();
-  in_.Expect('{');
-  if (!in_.Accept('}')) {
-    do {
-      const TermId key = ReadKey();
-      text_ += '=';  // keeps the value's first word apart from the text before it
-      const Start start = Begin();
-      if (!in_.Accept('=')) {
-        text_ += "unit";
-      } else {
-        ReadTokens({.closer = '}',
-                    .ends_at_comma = true,
-                    .in_operation = context.in_operation,
-                    .in_attribute = true});
-        if (text_.size() == start.text) in_.FailExpecting("a value");
-      }
-      const TermId value = Fold(start);
-      text_.pop_back();
-      entries_.push_back({key, value});
-    } while (in_.Accept(','));
-    in_.Expect('}');
-  }
-
-  auto entries = std::span(entries_).subspan(first);
-  if (const std::size_t repeat = Terms::FindRepeatedKey(entries); repeat < entries.size()) {
-    in_.Fail(offset, DescribeDuplicateKey(terms_, entries, repeat));
-  }
-  if (context.in_arguments && operation_->is_function) {
-    const auto labels = std::ranges::remove_if(entries, [&](Terms::Entry entry) {
-      return IsArgumentLabel(terms_.text(entry.key)) &&
-             terms_.kind(entry.value) == TermKind::kString;
-    });
-    entries = entries.first(entries.size() - labels.size());
-  }
-  TermId dictionary = kNoTerm;
-  if (slots_before == operands_.size() + successors_.size() + graph_.nodes.size()) {
-    dictionary = terms_.AddDictionary(entries);
-  } else {
-    // Sorting would part the keys from their operands, which are listed in the order written.
-    const Start start = Begin();
-    text_ += '{';
-    for (const auto [key, value] : entries) {
-      AppendChild(key);
-      text_ += '=';
-      AppendChild(value);
-      text_ += ',';
-    }
-    text_.back() = '}';
-    dictionary = Fold(start);
-  }
-  entries_.resize(first);
-  return dictionary;
-}
-
-TermId MlirReader::ReadKey() {
-  if (in_.Next() == '"') return ReadString(TermKind::kString);
-  const std::string_view word = in_.TakeWord();
-  if (word.empty()) in_.FailExpecting("a key");
-  return terms_.AddView(TermKind::kString, word);
-}
-
-// An alias, or a dialect's attribute or type.
-void MlirReader::ReadDialectItem(Name name, Context context) {
-  static constexpr std::string_view kKnownDialects[] = {"stablehlo", "sdy", "chlo", "mhlo", "vhlo"};
-  static constexpr std::string_view kNameAxes[] = {"#sdy",
-                                                   "#sdy.mesh",
-                                                   "#sdy.sharding",
-                                                   "#sdy.sharding_per_value",
-                                                   "#stablehlo.axis_ref",
-                                                   "#stablehlo.mesh",
-                                                   "#stablehlo.mesh_axis",
-                                                   "#stablehlo.replica_group_mesh_axes"};
-  const std::size_t dot = name.text.find('.');
-  if (in_.Peek() != '<') {
-    if (dot == std::string_view::npos) return AppendAlias(name);
-    text_ += name.text;
-    if (const char next = in_.Next(); next == '<' || next == '-') text_ += ' ';
-    return;
-  }
-  text_ += name.text;
-  context.in_operation = false;
-  context.names_axes = !context.opaque && IsOneOf(name.text, kNameAxes);
-  context.opaque = context.opaque || !IsOneOf(name.text.substr(0, dot).substr(1), kKnownDialects);
-  // MLIR hands such a body to its dialect as it stands, so "//" may be content.
-  const TextCursor::Comments comments = in_.comments();
-  if (context.opaque) in_.set_comments(TextCursor::Comments::kNone);
-  ReadGroup(context);
-  in_.set_comments(comments);
-}
-
-// At the '<' of a constant. What is not read here is read as an ordinary group.
-void MlirReader::ReadConstant(std::string_view word) {
-  const std::size_t start = in_.offset();
-  in_.Advance();
-  in_.Next();
-  TermId value = kNoTerm;
-  if (word == "dense_resource") {
-    value = ReadKey();
-    if (terms_.text(value) == "__elided__") in_.FailElided(start);
-    resource_uses_.emplace_back(value, start);
-  } else if (word == "opaque") {
-    if (in_.Rest().starts_with("\"elided_large_const\"") || in_.Rest().starts_with("\"_\"")) {
-      in_.FailElided(start);
-    }
-  } else if (in_.Rest().starts_with("\"0x")) {
-    value = ReadString(TermKind::kData);
-  } else {
-    value = in_.TakeLiteral(graph_, '>');
-  }
-  if (value == kNoTerm) return in_.Seek(start);
-  in_.Expect('>');
-  text_ += '<';
-  AppendChild(value);
-  text_ += '>';
-}
-
-TermId MlirReader::ReadString(TermKind kind) {
-  const std::size_t start = in_.offset();
-  const std::string_view raw = in_.TakeQuoted();
-  if (raw.find('\n') != std::string_view::npos) {
-    in_.Fail(start, "this string is not closed on its line");
-  }
-  if (raw.find('\\') == std::string_view::npos) return terms_.AddView(kind, raw);
-  char* const decoded = terms_.Allocate(raw.size());
-  std::size_t size = 0;
-  for (std::size_t i = 0; i < raw.size(); ++i) {
-    char c = raw[i];
-    if (c == '\\') {
-      c = raw[++i];
-      if (i + 1 < raw.size() && HexValue(c) >= 0 && HexValue(raw[i + 1]) >= 0) {
-        c = static_cast<char>(HexValue(c) * 16 + HexValue(raw[++i]));
-      } else if (c == 'n' || c == 't') {
-        c = c == 'n' ? '\n' : '\t';
-      } else if (c != '"' && c != '\\') {
-        in_.Fail(start + i, "unknown escape " + Quoted(raw.substr(i - 1, 2)));
-      }
-    }
-    decoded[size++] = c;
-  }
-  return terms_.AddView(kind, {decoded, size});
 }
 
 }  // namespace isocache::normalize

@@ -24,7 +24,4 @@ void ReadHlo(Graph& graph);
 TermId ReadMlirAttribute(Graph& graph, std::string_view text);
 TermId ReadJson(Graph& graph, std::string_view text);
 
-// Whether the differential tests have covered this writer, such as "jaxlib/0.10.2".
-bool IsTestedWriter(std::string_view writer);
-
 }  // namespace isocache::normalize

@@ -41,17 +41,16 @@ std::string_view TextCursor::TakeQuoted() {
 }
 
 TermId TextCursor::TakeLiteral(Graph& graph, char closer) {
-  const auto in_number = [](char c) { return IsNameCharacter(c) || c == '+'; };
   const std::size_t start = offset();
   std::string pending;
   std::optional<Sha256> hasher;
   std::size_t depth = 0;
   bool after_number = false;
   for (char c = Next(); c != closer || depth > 0; c = Next()) {
-    if (in_number(c)) {
+    if (IsNumberCharacter(c)) {
       if (Rest().starts_with("...")) FailElided(offset());
       if (after_number) pending += ' ';
-      pending += TakeWhile(in_number);
+      pending += TakeWhile(IsNumberCharacter);
     } else {
       if (c == '[' || c == '(' || c == '{') {
         CheckDepth(++depth);
@@ -64,7 +63,7 @@ TermId TextCursor::TakeLiteral(Graph& graph, char closer) {
       pending += c;
       ++at_;
     }
-    after_number = in_number(c);
+    after_number = IsNumberCharacter(c);
     if (pending.size() > kMaxInlineBytes) {
       if (!hasher) hasher.emplace();
       hasher->Update(pending);
@@ -90,6 +89,8 @@ void TextCursor::FailExpecting(std::string_view wanted) const {
        expected + ", found " +
            Quoted(found.substr(0, std::max<std::size_t>(found.find_first_of("\r\n"), 1))));
 }
+
+void TextCursor::FailExpecting(char wanted) const { FailExpecting(Quoted({&wanted, 1})); }
 
 void TextCursor::FailElided(std::size_t offset) const {
   Fail(offset, "a constant is elided, so the text does not determine the program; print it in full",

@@ -1,43 +1,13 @@
 // The one bounds-checked cursor under the text readers.
 #pragma once
 
-#include <array>
 #include <string>
 #include <string_view>
 
+#include "normalize/graph/characters.h"
 #include "normalize/graph/graph.h"
 
 namespace isocache::normalize {
-
-inline bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-inline bool IsLetter(char c) { return (c | 32) >= 'a' && (c | 32) <= 'z'; }
-inline bool IsSpace(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }
-inline int HexValue(char c) {
-  return IsDigit(c) ? c - '0' : (c | 32) >= 'a' && (c | 32) <= 'f' ? (c | 32) - 'a' + 10 : -1;
-}
-
-inline constexpr auto kWordCharacters = [] {
-  std::array<bool, 256> table{};
-  for (int c = 0; c < 128; ++c) {
-    table[c] = (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_' ||
-               c == '$' || c == '.';
-  }
-  return table;
-}();
-inline bool IsWordCharacter(char c) { return kWordCharacters[static_cast<unsigned char>(c)]; }
-inline constexpr auto kNameCharacters = [] {
-  auto table = kWordCharacters;
-  table['-'] = true;
-  return table;
-}();
-inline bool IsNameCharacter(char c) { return kNameCharacters[static_cast<unsigned char>(c)]; }
-
-inline bool HasDot(std::string_view word) {
-  for (const char c : word) {
-    if (c == '.') return true;
-  }
-  return false;
-}
 
 class TextCursor {
  public:
@@ -68,8 +38,8 @@ class TextCursor {
     ++at_;
     return true;
   }
-  void Expect(char c) {
-    if (!Accept(c)) FailExpecting(std::string("'") + c + "'");
+  [[gnu::always_inline]] void Expect(char c) {
+    if (!Accept(c)) FailExpecting(c);
   }
   template <typename Predicate>
   [[gnu::always_inline]] std::string_view TakeWhile(Predicate wanted) {
@@ -111,6 +81,7 @@ class TextCursor {
                          Refusal::Kind kind = Refusal::Kind::kMalformed) const;
   // Reports truncation if the text has ended.
   [[noreturn]] void FailExpecting(std::string_view wanted) const;
+  [[noreturn]] void FailExpecting(char wanted) const;
   [[noreturn]] void FailElided(std::size_t offset) const;
 
  private:

@@ -38,7 +38,7 @@ Role Attributes::Classify(std::string_view name) const {
 }
 
 TermId Attributes::Get(const Node& node, std::string_view key) const {
-  if (HasCustomSyntax(node)) {
+  if (graph_.HasCustomSyntax(node)) {
     for (const TermId child : terms_.children(node.properties)) {
       if (const TermId value = terms_.Lookup(child, key); value != kNoTerm) return value;
     }
@@ -49,7 +49,7 @@ TermId Attributes::Get(const Node& node, std::string_view key) const {
 }
 
 void Attributes::Set(Node& node, std::string_view key, TermId value) {
-  if (HasCustomSyntax(node)) {
+  if (graph_.HasCustomSyntax(node)) {
     const auto children = terms_.children(node.properties);
     for (std::size_t i = 0; i < children.size(); ++i) {
       if (terms_.Lookup(children[i], key) == kNoTerm) continue;
@@ -85,7 +85,7 @@ TermId Attributes::WithChild(TermId parent, std::size_t index, TermId child) {
 }
 
 TermId Attributes::LeadingSymbol(const Node& node) const {
-  if (!HasCustomSyntax(node)) return kNoTerm;
+  if (!graph_.HasCustomSyntax(node)) return kNoTerm;
   const std::string_view text = terms_.text(node.properties);
   const std::size_t hole = text.find(kChildHole);
   static constexpr std::string_view kVisibilities[] = {"", "public", "private", "nested"};
@@ -107,6 +107,19 @@ void Attributes::SetLeadingSymbol(Node& node, TermId value) {
   text.erase(text.find(kChildHole), 1);
   node.properties =
       terms_.Add(TermKind::kSyntax, text, terms_.children(node.properties).subspan(1));
+}
+
+std::string_view Attributes::CallTarget(const Node& node) const {
+  if (const TermId symbol = LeadingSymbol(node); symbol != kNoTerm) return terms_.text(symbol);
+  TermId target = Get(node, graph_.form == Form::kHlo ? "custom_call_target" : "call_target_name");
+  // A newer VHLO custom call, whose fields have no names.
+  if (terms_.kind(node.properties) == TermKind::kList &&
+      terms_.children(node.properties).size() > 2) {
+    target = terms_.children(node.properties)[2];
+  }
+  // VHLO as text: #vhlo.string_v1<"name">.
+  while (terms_.children(target).size() == 1) target = terms_.children(target)[0];
+  return terms_.text(target);
 }
 
 }  // namespace isocache::normalize

@@ -33,10 +33,6 @@ class Attributes {
     return roles_[node.name];
   }
 
-  bool HasCustomSyntax(const Node& node) const {
-    return graph_.form == Form::kMlirText && terms_.kind(node.properties) == TermKind::kSyntax;
-  }
-
   // Looks among properties, attributes and the dictionary of a custom syntax. kNoTerm if absent.
   TermId Get(const Node& node, std::string_view key) const;
   // Replaces the value that Get returns; kNoTerm removes it.
@@ -47,6 +43,9 @@ class Attributes {
   // The @name that a custom syntax starts with, after any visibility, or kNoTerm.
   TermId LeadingSymbol(const Node& node) const;
   void SetLeadingSymbol(Node& node, TermId value);
+
+  // What a custom call calls.
+  std::string_view CallTarget(const Node& node) const;
 
  private:
   static constexpr Role kUnclassified{0xFF};

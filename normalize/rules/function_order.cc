@@ -22,10 +22,12 @@ class FunctionOrder {
 
     for (const NodeId id : fixed) Place(id);
     PlaceCallees();
+    const std::size_t reached = graph_.units.size();
     for (const NodeId id : SortUnreached(movable)) {
       Place(id);
       PlaceCallees();
     }
+    graph_.unreached_units = graph_.units.size() - reached;
     for (const NodeId id : graph_.units) {
       ForEachCallee(id, [&](std::uint32_t& callee) { callee = Twin(callee).unit; });
     }

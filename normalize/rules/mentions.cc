@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "normalize/readers/text_cursor.h"
+#include "normalize/graph/characters.h"
 #include "normalize/rules/rules.h"
 
 namespace isocache::normalize {

@@ -69,15 +69,15 @@ class NameDropper {
     if (graph_.form == Form::kHlo) {
       if (node.label != kNoTerm) names_.push_back(node.label);
     } else if (role == Role::kModule || role == Role::kFunction || role == Role::kMesh) {
-      const TermId name = attributes_.HasCustomSyntax(node) ? attributes_.LeadingSymbol(node)
-                                                            : attributes_.Get(node, "sym_name");
+      const TermId name = graph_.HasCustomSyntax(node) ? attributes_.LeadingSymbol(node)
+                                                       : attributes_.Get(node, "sym_name");
       const TermKind kind = terms_.kind(name);
       if (kind == TermKind::kString || kind == TermKind::kSymbol || kind == TermKind::kMesh) {
         node.label = As(TermKind::kString, name);
         names_.push_back(node.label);
       }
     }
-    if (role == Role::kFunction && !attributes_.HasCustomSyntax(node)) {
+    if (role == Role::kFunction && !graph_.HasCustomSyntax(node)) {
       DropArgumentLabels(node, "arg_attrs");
       DropArgumentLabels(node, "res_attrs");
     }
@@ -101,7 +101,7 @@ class NameDropper {
       std::vector<TermId> items(terms_.children(list).begin(), terms_.children(list).end());
       bool all_empty = true;
       for (TermId& item : items) {
-        for (const std::string_view label : {"jax.arg_info", "jax.result_info"}) {
+        for (const std::string_view label : kArgumentLabels) {
           if (terms_.kind(terms_.Lookup(item, label)) != TermKind::kString) continue;
           item = attributes_.With(item, label, kNoTerm);
         }
@@ -115,7 +115,7 @@ class NameDropper {
 
   void VisitMesh(Node& node) {
     const TermId mesh =
-        attributes_.HasCustomSyntax(node) ? node.properties : attributes_.Get(node, "mesh");
+        graph_.HasCustomSyntax(node) ? node.properties : attributes_.Get(node, "mesh");
     std::vector<TermId> axes;
     std::size_t budget = 4096;  // far above any mesh; axes past it keep their names
     CollectAxes(mesh, axes, budget);
@@ -188,7 +188,7 @@ class NameDropper {
   bool IsPrivateFunction(const Node& node) {
     if (attributes_.RoleOf(node) != Role::kFunction || node.label == kNoTerm) return false;
     if (graph_.form == Form::kHlo) return true;
-    if (attributes_.HasCustomSyntax(node)) {
+    if (graph_.HasCustomSyntax(node)) {
       return terms_.text(node.properties).starts_with("private");
     }
     return terms_.text(attributes_.Get(node, "sym_visibility")) == "private";
@@ -213,7 +213,7 @@ class NameDropper {
     if (node.label == kNoTerm || graph_.form == Form::kHlo) return;
     // A module inside the module keeps its name where it stands.
     if (id != graph_.module && attributes_.RoleOf(node) == Role::kModule) return;
-    if (attributes_.HasCustomSyntax(node)) {
+    if (graph_.HasCustomSyntax(node)) {
       attributes_.SetLeadingSymbol(node, kNoTerm);
     } else {
       attributes_.Set(node, "sym_name", kNoTerm);
@@ -236,7 +236,7 @@ class NameDropper {
           take(terms_.text(items[i]), items[i + 1]);
         }
       }
-    } else if (role == Role::kCall && attributes_.HasCustomSyntax(node)) {
+    } else if (role == Role::kCall && graph_.HasCustomSyntax(node)) {
       const TermId callee = attributes_.LeadingSymbol(node);
       const TermId taken = TakeCallee(node, callee);
       if (taken != callee) attributes_.SetLeadingSymbol(node, taken);

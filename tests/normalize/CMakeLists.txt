@@ -4,6 +4,7 @@ isocache_test(normalize_test
     diff_test.cc
     hlo_json_test.cc
     inputs_test.cc
+    mlir_patterns_test.cc
     mlir_text_test.cc
     names_test.cc
   LIBRARIES isocache_normalize OpenSSL::Crypto)

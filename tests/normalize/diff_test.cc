@@ -70,6 +70,28 @@ TEST(Diff, FindsTheElementInALargeConstant) {
             "main → x.y, operand 1, element 3000: 2 vs -2");
 }
 
+TEST(Diff, FindsTheChangeAmongFunctionsThatNothingCalls) {
+  const auto function = [](const std::string& name, const std::string& body) {
+    return "func.func private @" + name + "() {\n" + body + "\nreturn\n}\n";
+  };
+  std::string functions;
+  for (const std::string name : {"p", "q", "r", "s", "t", "u"}) {
+    functions += function(name, "x." + name + "\nx.y {of_" + name + " = 1}");
+  }
+  const std::string program = Main("", functions);
+  for (const std::string name : {"p", "q", "r", "s", "t", "u"}) {
+    const std::string key = "of_" + name;
+    EXPECT_EQ(Difference(program, Edit(program, key + " = 1", key + " = 2")),
+              name + " → x.y, " + key + ": 1 vs 2");
+
+    const std::string body = "x." + name + "\nx.y {" + key + " = ";
+    const std::string with_twin = Main("", functions + function("twin", body + "1}"));
+    const std::string with_other = Main("", functions + function("twin", body + "3}"));
+    EXPECT_EQ(Difference(with_other, with_twin), "twin → x.y, " + key + ": 3 vs 1");
+    EXPECT_EQ(Difference(program, with_other), "module: nothing vs twin");
+  }
+}
+
 TEST(Diff, ShowsTheEndOfLongValuesThatStartAlike) {
   const std::string start = "[\"" + Repeat("a", 5000);
   EXPECT_EQ(Difference(start + "b\"]", start + "\\n\"]"),

@@ -1,58 +1,15 @@
-// What hides inside custom calls: process addresses, Python callbacks and kernels.
-#include <algorithm>
-#include <functional>
+// Kernels that are embedded in custom calls.
 #include <map>
 #include <optional>
 
+#include "normalize/graph/characters.h"
 #include "normalize/graph/sha256.h"
 #include "normalize/output/output.h"
 #include "normalize/readers/readers.h"
-#include "normalize/readers/text_cursor.h"
 #include "normalize/rules/rules.h"
 
 namespace isocache::normalize {
 namespace {
-
-// The targets whose configuration is an address, or an index into one process's own functions.
-constexpr std::string_view kProcessBoundTargets[] = {"CustomSPMDPartitioning",
-                                                     "InspectSharding",
-                                                     "xla_python_cpu_callback",
-                                                     "xla_python_gpu_callback",
-                                                     "xla_ffi_python_cpu_callback",
-                                                     "xla_ffi_python_gpu_callback",
-                                                     "xla_ffi_partitioned_python_cpu_callback",
-                                                     "xla_ffi_partitioned_python_gpu_callback",
-                                                     "xla_buffer_python_cpu_callback",
-                                                     "xla_buffer_python_gpu_callback"};
-// On TPU a callback is a send and a receive with this handler.
-constexpr std::string_view kCallbackHandler = "pjrt_rendezvous";
-
-std::string DescribeCallback(std::string_view name) {
-  return Quoted(name) +
-         " refers to a Python callback or a process address, so the program's bytes do not "
-         "determine what it does";
-}
-
-bool IsProcessBound(std::string_view target) {
-  return IsOneOf(target, kProcessBoundTargets) ||
-         (target.starts_with("xla_") && target.ends_with("_callback") &&
-          target.find("python") != std::string_view::npos);
-}
-
-TermId TargetOf(const Graph& graph, const Attributes& attributes, const Node& node) {
-  if (const TermId symbol = attributes.LeadingSymbol(node); symbol != kNoTerm) return symbol;
-  const Terms& terms = graph.terms;
-  TermId target =
-      attributes.Get(node, graph.form == Form::kHlo ? "custom_call_target" : "call_target_name");
-  // A newer VHLO custom call, whose fields have no names.
-  if (terms.kind(node.properties) == TermKind::kList &&
-      terms.children(node.properties).size() > 2) {
-    target = terms.children(node.properties)[2];
-  }
-  // VHLO as text: #vhlo.string_v1<"name">.
-  while (terms.children(target).size() == 1) target = terms.children(target)[0];
-  return target;
-}
 
 std::optional<std::string_view> DecodeBase64(std::string_view text, Terms& terms) {
   while (text.ends_with('=')) text.remove_suffix(1);
@@ -82,7 +39,7 @@ class KernelNormalizer {
       : graph_(graph), terms_(graph.terms), attributes_(attributes) {}
 
   void Visit(Node& node) {
-    const std::string_view target = terms_.text(TargetOf(graph_, attributes_, node));
+    const std::string_view target = attributes_.CallTarget(node);
     const std::string_view key = target == "tpu_custom_call"        ? "body"
                                  : target == "__gpu$xla.gpu.triton" ? "ir"
                                  : target == "mosaic_gpu_v2"        ? "module"
@@ -178,35 +135,6 @@ class KernelNormalizer {
 };
 
 }  // namespace
-
-void RefuseCallbacks(const Graph& graph, Attributes& attributes) {
-  for (const Node& node : graph.nodes) {
-    const Role role = attributes.RoleOf(node);
-    if (role == Role::kCustomCall) {
-      const std::string_view target = graph.terms.text(TargetOf(graph, attributes, node));
-      if (IsProcessBound(target.substr(0, kMaxInlineBytes))) {
-        graph.Refuse(node, DescribeCallback(target), Refusal::Kind::kUncacheable);
-      }
-    } else if (role == Role::kHostTransfer &&
-               graph.terms.Find(TermKind::kString, kCallbackHandler) != kNoTerm) {
-      graph.Refuse(node, DescribeCallback(kCallbackHandler), Refusal::Kind::kUncacheable);
-    }
-  }
-}
-
-void RefuseCallbacksInBytes(std::string_view bytecode) {
-  const auto refuse_if_found = [&](std::string_view name) {
-    const std::string stored = std::string(name) + '\0';
-    const auto found =
-        std::search(bytecode.begin(), bytecode.end(),
-                    std::boyer_moore_horspool_searcher(stored.begin(), stored.end()));
-    if (found == bytecode.end()) return;
-    throw Refusal(Refusal::Kind::kUncacheable,
-                  PlaceInBytes(found - bytecode.begin()) + DescribeCallback(name));
-  };
-  for (const std::string_view target : kProcessBoundTargets) refuse_if_found(target);
-  refuse_if_found(kCallbackHandler);
-}
 
 void NormalizeKernels(Graph& graph, Attributes& attributes) {
   KernelNormalizer normalizer(graph, attributes);

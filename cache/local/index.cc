@@ -11,7 +11,7 @@
 namespace isocache::cache {
 namespace {
 
-constexpr std::size_t kBlockCacheBytes = std::size_t{48} << 20;
+constexpr std::size_t kBlockCacheBytes = std::size_t{8} << 20;
 constexpr std::size_t kRowsPerScan = 256;
 
 // RocksDB's own log would grow inside the cap. Its errors reach the operator as statuses.
@@ -31,6 +31,7 @@ rocksdb::Options OptionsFor(std::uint64_t unit) {
   options.stats_persist_period_sec = 0;
   options.max_bgerror_resume_count = 0;
   options.max_open_files = 512;
+  options.table_cache_numshardbits = 2;
   options.max_file_opening_threads = 1;
   options.skip_stats_update_on_db_open = true;
 
@@ -50,14 +51,16 @@ rocksdb::Options OptionsFor(std::uint64_t unit) {
 
   options.memtable_whole_key_filtering = true;
   options.memtable_prefix_bloom_size_ratio = 0.02;
-  // Partitioned and cached, so that memory does not grow with the store.
+  // The last level gets no filter: it would take most of the memory, to spare a miss one read.
+  options.optimize_filters_for_hits = true;
+  // Each open table keeps its own index and filter in memory, so max_open_files bounds them, and a
+  // look-up reads one block.
   rocksdb::BlockBasedTableOptions table;
-  table.block_cache = rocksdb::NewLRUCache(kBlockCacheBytes, 2, false, 0.8);
+  table.block_cache = rocksdb::NewLRUCache(kBlockCacheBytes, 2);
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
-  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
-  table.block_size = 8 << 10;
-  table.partition_filters = true;
-  table.cache_index_and_filter_blocks = true;
+  table.block_size = 4 << 10;
+  table.index_block_restart_interval = 8;
+  table.data_block_index_type = rocksdb::BlockBasedTableOptions::kDataBlockBinaryAndHash;
   table.checksum = rocksdb::kXXH3;
   table.format_version = 5;  // pinned, so that a store can go back to an older RocksDB
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
@@ -200,8 +203,12 @@ void Index::CheckRead(const rocksdb::Status& status) {
 
 std::optional<std::string> Index::Get(std::string_view key) {
   const auto use = Use();
+  // Keys are digests, so a block's other rows are unrelated, and the hot tier keeps what is asked
+  // for again. In a large store, caching the block costs more than it saves.
+  rocksdb::ReadOptions options;
+  options.fill_cache = false;
   std::string value;
-  const rocksdb::Status status = db_->Get({}, {key.data(), key.size()}, &value);
+  const rocksdb::Status status = db_->Get(options, {key.data(), key.size()}, &value);
   if (status.IsNotFound()) return std::nullopt;
   CheckRead(status);
   return value;

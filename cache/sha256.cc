@@ -49,15 +49,4 @@ std::string Hex(std::span<const std::uint8_t> bytes) {
   return hex;
 }
 
-std::optional<Digest> DigestFromHex(std::string_view hex) {
-  Digest digest{};
-  if (hex.size() != digest.size() * 2) return std::nullopt;
-  for (std::size_t i = 0; i < hex.size(); ++i) {
-    const std::size_t value = kDigits.find(hex[i]);
-    if (value == std::string_view::npos) return std::nullopt;
-    digest[i / 2] = static_cast<std::uint8_t>((digest[i / 2] << 4) | value);
-  }
-  return digest;
-}
-
 }  // namespace isocache::cache

@@ -24,7 +24,5 @@ class Sha256 {
 };
 
 std::string Hex(std::span<const std::uint8_t> bytes);
-// Takes exactly 64 lower-case hex digits.
-std::optional<Digest> DigestFromHex(std::string_view hex);
 
 }  // namespace isocache::cache

@@ -65,8 +65,6 @@ struct StoredProgram {
   Fingerprint fingerprint{};
   std::string name;
   std::string level;
-  std::uint64_t original_size = 0;
-  std::uint32_t spellings = 0;
 };
 
 struct ListedEntry {
@@ -122,14 +120,11 @@ class Store {
   static std::unique_ptr<Store> Open(StoreOptions options);
   virtual ~Store() = default;
 
-  // Stores the program unless an equal one is there, and records the spelling. Not synced: the
-  // commit of an entry makes its program durable. A program that gets no entry is dropped in time.
+  // Stores the program unless an equal one is there, and records the spelling. The fingerprint
+  // finds, and equality of canonical forms decides. Not synced: the commit of an entry makes its
+  // program durable. A program that gets no entry is dropped in time.
   virtual StoredProgram AddProgram(const SpellingKey& spelling, const Program& program,
                                    std::string_view original) = 0;
-  // The fingerprint finds, and equality of canonical forms decides. Stores nothing.
-  virtual std::optional<StoredProgram> FindProgram(const std::string& ns,
-                                                   const Program& program) = 0;
-  virtual std::optional<StoredProgram> GetProgram(const std::string& ns, const Digest& id) = 0;
   virtual std::optional<Digest> FindSpelling(const SpellingKey& spelling) = 0;
   virtual std::optional<std::string> ReadOriginal(const std::string& ns, const Digest& id) = 0;
 

@@ -29,8 +29,6 @@ class LocalStore final : public Store {
   // store_programs.cc
   StoredProgram AddProgram(const SpellingKey& spelling, const Program& program,
                            std::string_view original) override;
-  std::optional<StoredProgram> FindProgram(const std::string& ns, const Program& program) override;
-  std::optional<StoredProgram> GetProgram(const std::string& ns, const Digest& id) override;
   std::optional<Digest> FindSpelling(const SpellingKey& spelling) override;
   std::optional<Digest> FindSpellingIfHot(const SpellingKey& spelling) override;
   std::optional<std::string> ReadOriginal(const std::string& ns, const Digest& id) override;

@@ -133,11 +133,6 @@ template EvictionRow DecodeRow(std::string_view);
 template NamespaceRow DecodeRow(std::string_view);
 template TotalsRow DecodeRow(std::string_view);
 
-StoredProgram ProgramRow::Summary() const {
-  return {id,    fingerprint,   name,
-          level, original_size, static_cast<std::uint32_t>(spellings.size())};
-}
-
 namespace keys {
 
 std::string References(const std::string& ns, const Digest& digest) {

@@ -50,7 +50,7 @@ struct ProgramRow {
   std::vector<std::string> likeness;
   std::vector<Spelling> spellings;  // oldest first
 
-  StoredProgram Summary() const;
+  StoredProgram Summary() const { return {id, fingerprint, name, level}; }
 };
 
 // A body is an executable, a canonical form or an original, under its namespace and SHA-256.

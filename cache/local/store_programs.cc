@@ -52,12 +52,6 @@ std::optional<ProgramRow> LocalStore::MatchProgram(const std::string& ns, const 
   return equal ? std::move(row) : std::nullopt;
 }
 
-std::optional<StoredProgram> LocalStore::FindProgram(const std::string& ns,
-                                                     const Program& program) {
-  const auto row = MatchProgram(ns, program);
-  return row ? std::optional(row->Summary()) : std::nullopt;
-}
-
 StoredProgram LocalStore::AddProgram(const SpellingKey& spelling, const Program& program,
                                      std::string_view original) {
   const std::string& ns = spelling.ns;
@@ -104,11 +98,6 @@ StoredProgram LocalStore::AddProgram(const SpellingKey& spelling, const Program&
   return row->Summary();
 }
 
-std::optional<StoredProgram> LocalStore::GetProgram(const std::string& ns, const Digest& id) {
-  const auto row = catalog_.Read<ProgramRow>(keys::Program(ns, id));
-  return row ? std::optional(row->Summary()) : std::nullopt;
-}
-
 std::optional<Digest> LocalStore::FindSpellingIfHot(const SpellingKey& spelling) {
   return catalog_.hot().Find(spelling);
 }
@@ -143,7 +132,8 @@ std::vector<StoredProgram> LocalStore::SimilarPrograms(const std::string& ns,
     for (const Index::Row& row : catalog_.index().Scan(keys::Likenesses(ns, key), limit)) {
       const Digest id = keys::LastDigest(row.value);
       if (std::ranges::count(similar, id, &StoredProgram::id) > 0) continue;
-      if (auto program = GetProgram(ns, id)) similar.push_back(std::move(*program));
+      const auto program = catalog_.Read<ProgramRow>(keys::Program(ns, id));
+      if (program) similar.push_back(program->Summary());
       if (similar.size() == limit) return similar;
     }
   }

@@ -87,7 +87,7 @@ TEST_F(StoreCapacityTest, EvictionWeighsCompileTimeSizeAndUse) {
   EXPECT_TRUE(Has("slow") && Has("small") && Has("used"));
   EXPECT_EQ(store->FindEviction(KeyOf("plain"))->reason, "size");
   EXPECT_FALSE(store->FindSpelling(SpellingOf("plain")));
-  EXPECT_FALSE(store->GetProgram("ns", KeyOf("plain").program));
+  EXPECT_FALSE(store->ReadOriginal("ns", KeyOf("plain").program));
   const auto best = store->MostValuable("ns", 2);
   ASSERT_EQ(best.size(), 2);
   EXPECT_EQ(best[0].entry.name + " " + best[1].entry.name, "used slow");
@@ -171,8 +171,8 @@ TEST_F(StoreCapacityTest, ProgramsWithoutEntriesCannotTakeOverTheStore) {
     Add(*store, "p" + std::to_string(i) + "#" + RandomBytes(i, 100 * kKiB));
   EXPECT_LE(DiskUsage(options.dir), options.max_bytes);
   EXPECT_GE(store->Stats().namespaces["ns"].entries, 20);
-  EXPECT_TRUE(store->GetProgram("ns", KeyOf("p199").program));
-  EXPECT_FALSE(store->GetProgram("ns", KeyOf("p0").program));
+  EXPECT_TRUE(store->ReadOriginal("ns", KeyOf("p199").program));
+  EXPECT_FALSE(store->ReadOriginal("ns", KeyOf("p0").program));
 }
 
 TEST_F(StoreCapacityTest, TheRecordOfEvictionsIsBounded) {

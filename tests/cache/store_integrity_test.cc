@@ -83,9 +83,8 @@ TEST_F(StoreIntegrityTest, ADamagedProgramIsStoredAfresh) {
   const std::string program = "p" + Hex(Sha256::Of("")) + std::string(100 * kKiB, 'p');
   Put(Open(), program, "code");
   for (const fs::path& file : BodyFiles()) FlipByte(file, 30);
-  EXPECT_FALSE(store->FindProgram("ns", *ReadToyProgram(program, "structural")));
-  EXPECT_EQ(store->Stats().corruptions, 1);
   EXPECT_TRUE(Put(*store, program, "code"));
+  EXPECT_EQ(store->Stats().corruptions, 1);
   EXPECT_TRUE(store->ReadOriginal("ns", KeyOf(program).program) == program);
 }
 
@@ -230,7 +229,8 @@ TEST_F(StoreIntegrityTest, ANewKeySchemeKeepsOnlyWhatIsKnownToBeRight) {
   EXPECT_EQ(Open().FindSpelling(SpellingOf("main#!fast")), fast.program);
   EXPECT_EQ(store->MostValuable("ns", 1).at(0).hits, 1);
   EXPECT_EQ(Fetch(*store, fast), "fast code");
-  EXPECT_EQ(store->Describe(fast)->fingerprint, store->GetProgram("ns", fast.program)->fingerprint);
+  EXPECT_EQ(store->Describe(fast)->fingerprint,
+            ReadToyProgram("main#!fast", "structural", 2)->fingerprint);
   EXPECT_FALSE(store->Get(KeyOf("main#!fast", "gpu", "ns", 2)));
   EXPECT_FALSE(store->Get(KeyOf("main")));
   EXPECT_TRUE(Fetch(*store, KeyOf("plain", "cpu", "other", 2)) == RandomBytes(1, 100 * kKiB));

@@ -55,7 +55,7 @@ TEST_F(StoreTest, AProgramIsStoredOnceForAllItsSpellings) {
   const StoredProgram second = Add(*store, "main#two");
   EXPECT_EQ(first.id, KeyOf("main").program);
   EXPECT_EQ(second.id, first.id);
-  EXPECT_EQ(Add(*store, "main#two").spellings, 2);
+  EXPECT_EQ(Add(*store, "main#two").id, first.id);
   EXPECT_EQ(Open().FindSpelling(SpellingOf("main#two")), first.id);
   EXPECT_EQ(store->ReadOriginal("ns", first.id), "main#one");
   EXPECT_EQ(store->Stats().namespaces["ns"].programs, 1);
@@ -76,12 +76,14 @@ TEST_F(StoreTest, EqualityDecidesWhenFingerprintsCollide) {
   for (const std::string& stem : {std::string("p"), std::string(300 * kKiB, 'p')}) {
     const std::string ns = std::to_string(stem.size());
     Open();
+    const auto add = [&](const std::string& text) {
+      return store->AddProgram(SpellingOf(text, ns), weak(text), text).id;
+    };
     for (int i = 0; i < 5; ++i) {
       const std::string text = stem + std::to_string(i);
-      EXPECT_FALSE(store->FindProgram(ns, weak(text)));
-      EXPECT_EQ(store->AddProgram(SpellingOf(text, ns), weak(text), text).id, KeyOf(text).program);
-      EXPECT_EQ(store->FindProgram(ns, weak(text))->id, KeyOf(text).program);
-      EXPECT_EQ(store->FindProgram(ns, weak(stem + "0"))->id, KeyOf(stem + "0").program);
+      EXPECT_EQ(add(text), KeyOf(text).program);
+      EXPECT_EQ(add(text + "#again"), KeyOf(text).program);
+      EXPECT_EQ(add(stem + "0#again"), KeyOf(stem + "0").program);
     }
     EXPECT_EQ(store->Stats().namespaces[ns].programs, 5);
     EXPECT_EQ(store->Stats().fingerprint_collisions, 4);
@@ -106,7 +108,7 @@ TEST_F(StoreTest, NamespacesAndKeySpacesShareNothing) {
   for (const char* other : {"ab", "b"}) {
     EXPECT_FALSE(store->Get(KeyOf("main", "cpu", other)));
     EXPECT_FALSE(store->FindSpelling(SpellingOf("main", other)));
-    EXPECT_FALSE(store->FindProgram(other, *ReadToyProgram("main", "structural")));
+    EXPECT_FALSE(store->ReadOriginal(other, KeyOf("main").program));
     EXPECT_TRUE(store->SimilarPrograms(other, {"1:m"}, 5).empty());
   }
   EntryKey kv = KeyOf("main", "cpu", "a");
@@ -328,11 +330,8 @@ TEST(EntryCodecTest, OnlyAWholeEntryDecodes) {
 }
 
 TEST(Sha256Test, MatchesTheStandardsExample) {
-  const std::string hex = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
-  EXPECT_EQ(Hex(Sha256::Of("abc")), hex);
-  EXPECT_EQ(DigestFromHex(hex), Sha256::Of("abc"));
-  EXPECT_FALSE(DigestFromHex(hex.substr(1)));
-  EXPECT_FALSE(DigestFromHex("g" + hex.substr(1)));
+  EXPECT_EQ(Hex(Sha256::Of("abc")),
+            "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
 
 }  // namespace

@@ -5,9 +5,9 @@ set_target_properties(isocache_wire PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 # The library's code, which the command links too: it needs more than the public surface.
 add_library(isocache_client_objects OBJECT
-  library/c_abi.cc library/call.cc library/client.cc library/connection.cc library/daemons.cc
-  library/files.cc library/fork.cc library/hit.cc library/renewal.cc library/response.cc
-  library/settings.cc)
+  library/c_abi.cc library/call.cc library/call_lookup.cc library/call_upload.cc library/client.cc
+  library/connection.cc library/daemons.cc library/files.cc library/fork.cc library/hit.cc
+  library/renewal.cc library/response.cc library/settings.cc)
 target_link_libraries(isocache_client_objects
   PUBLIC isocache_wire CURL::libcurl Boost::json Threads::Threads)
 target_compile_definitions(isocache_client_objects PUBLIC ISOCACHE_VERSION="${PROJECT_VERSION}")
@@ -29,8 +29,8 @@ set_target_properties(isocache_client PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
 
 add_executable(isocache
-  command/doctor.cc command/executables.cc command/main.cc command/operate.cc command/programs.cc
-  command/run.cc command/terminal.cc)
+  command/command_target.cc command/daemon.cc command/doctor.cc command/executables.cc
+  command/main.cc command/operate.cc command/programs.cc command/run.cc command/terminal.cc)
 target_link_libraries(isocache PRIVATE isocache_client_objects isocache_normalize CLI11::CLI11)
 
 include(CMakePackageConfigHelpers)

@@ -1,16 +1,19 @@
-// put, get and explain: one call of the library each.
+// put, get and explain: single steps of a call, which the library does not offer its users.
 #include <algorithm>
 
 #include "client/command/commands.h"
 #include "client/command/terminal.h"
+#include "client/library/call.h"
 #include "client/wire/wire.h"
 
 namespace isocache::command {
 namespace {
 
+using internal::Call;
+
 // Here trouble is the result and is told as an error, so the library's warning would repeat it.
-template <typename Function>
-Result CallOnce(const Arguments& arguments, Function call) {
+Result CallOnce(const Arguments& arguments, const std::function<void(Call&)>& step,
+                bool catch_interrupts = false) {
   const Target target = ParseTarget(arguments.target);
   if (target.fields().empty()) {
     throw std::invalid_argument(
@@ -20,9 +23,14 @@ Result CallOnce(const Arguments& arguments, Function call) {
   std::vector<std::string> lines;
   Options options = arguments.options;
   options.log = [&](std::string_view line) { lines.emplace_back(line); };
-  Result result =
-      call(Client(options),
-           Request{.program = program.bytes(), .target = target, .name = arguments.name});
+  internal::Daemons daemons(options);
+  const Request request{.program = program.bytes(),
+                        .target = target,
+                        .name = arguments.name,
+                        .cancelled = catch_interrupts ? &CatchInterrupts() : nullptr};
+  Call call(daemons, request);
+  step(call);
+  const Result& result = call.result();
   const Outcome outcome = result.outcome;
   if (outcome == Outcome::kError || outcome == Outcome::kTimeout ||
       (outcome == Outcome::kDeclined && !result.ok)) {
@@ -69,8 +77,8 @@ int Put(const Arguments& arguments) {
   }
   const std::chrono::milliseconds compile_time(
       arguments.compile_time.empty() ? 0 : wire::ParseDurationMs(arguments.compile_time));
-  const Result result = CallOnce(arguments, [&](const Client& client, const Request& request) {
-    return client.PutFile(request, arguments.executable, compile_time);
+  const Result result = CallOnce(arguments, [&](Call& call) {
+    call.Put(internal::File::OpenToRead(arguments.executable).content(), compile_time);
   });
   if (!result.ok) throw std::runtime_error("nothing was stored: " + result.message);
   if (!result.stored) Tell("the cache has an entry already, which stays; --replace replaces it");
@@ -78,18 +86,15 @@ int Put(const Arguments& arguments) {
 }
 
 int Get(const Arguments& arguments) {
-  const Result result = CallOnce(arguments, [&](const Client& client, Request request) {
-    request.cancelled = &CatchInterrupts();
-    return client.GetFile(request, arguments.executable);
-  });
+  const Result result = CallOnce(
+      arguments, [&](Call& call) { call.LookUp(&arguments.executable, /*will_compile=*/false); },
+      /*catch_interrupts=*/true);
   if (arguments.verbose || !result.ok) PrintOutcome(result);
   return result.ok ? kSuccess : kMiss;
 }
 
 int Explain(const Arguments& arguments) {
-  const Result result = CallOnce(arguments, [](const Client& client, const Request& request) {
-    return client.Explain(request);
-  });
+  const Result result = CallOnce(arguments, &Call::Explain);
   PrintLine(result.message);
   return result.outcome == Outcome::kHit ? kSuccess : kMiss;
 }

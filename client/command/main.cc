@@ -100,8 +100,12 @@ class CommandLine {
   CLI::App* WithRequest(CLI::App* app) {
     app->add_option("PROGRAM", arguments_.program, "The program's file")->required();
     AddList(app, "--target", arguments_.target, "KEY=VALUE", "A field of the target; repeatable");
-    app->add_option("--name", arguments_.name, "A label, instead of the module's name");
     return WithDaemon(WithLevel(app));
+  }
+
+  CLI::App* WithName(CLI::App* app) {
+    app->add_option("--name", arguments_.name, "The entry's label, instead of the module's name");
+    return app;
   }
 
   CLI::App* WithOutput(CLI::App* app) {
@@ -126,7 +130,7 @@ class CommandLine {
   }
 
   void DeclareCaching() {
-    CLI::App* put = WithRequest(Add("put", "Store a program's executable", Put));
+    CLI::App* put = WithName(WithRequest(Add("put", "Store a program's executable", Put)));
     put->add_option("EXECUTABLE", arguments_.executable, "The executable's file")->required();
     put->add_option("--compile-time", arguments_.compile_time,
                     "What the compile took, such as 90s; costly entries are kept longest");
@@ -134,7 +138,7 @@ class CommandLine {
     WithOutput(WithRequest(Add("get", "Fetch a program's executable", Get)));
     CLI::App* run = WithOutput(
         WithRequest(Add("run", "Fetch the executable, or run a command that compiles it", Run)));
-    AddList(run, "--input", arguments_.inputs, "FILE",
+    AddList(WithName(run), "--input", arguments_.inputs, "FILE",
             "Another file that the command reads; repeatable");
     run->footer("End with -- COMMAND..., which writes FILE and runs only on a miss.");
     WithRequest(Add("explain", "Say whether a program would hit, and why not", Explain));

@@ -1,9 +1,9 @@
 // The operator's commands.
-#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <cstdio>
 
 #include "client/command/commands.h"
+#include "client/command/daemon.h"
 #include "client/command/terminal.h"
 #include "client/wire/wire.h"
 
@@ -11,44 +11,7 @@ namespace isocache::command {
 namespace {
 
 namespace json = boost::json;
-using internal::Cause;
-using internal::Connection;
-using internal::Exchange;
-using internal::Failure;
 using internal::Response;
-
-// One record may take this long to verify or import.
-constexpr std::chrono::minutes kOperatorPatience{10};
-constexpr std::size_t kMaxLineBytes = 16 << 20;
-
-json::object ParseObject(std::string_view text) {
-  json::error_code error;
-  json::value value = json::parse(text, error);
-  if (!value.is_object()) throw Failure(Cause::kBroken, "the answer is not a JSON object");
-  return std::move(value.get_object());
-}
-
-std::string Shown(const json::value& value) {
-  return wire::Printable(value.is_string() ? std::string(value.get_string())
-                                           : json::serialize(value));
-}
-
-std::string Text(const json::object& object, std::string_view field) {
-  const json::value* value = object.if_contains(field);
-  return value != nullptr ? Shown(*value) : "";
-}
-
-double Number(const json::object& object, std::string_view field) {
-  const json::value* value = object.if_contains(field);
-  const double number = value != nullptr && value->is_number() ? value->to_number<double>() : 0;
-  return std::clamp(number, 0.0, 9e15);
-}
-
-const json::object& Object(const json::object& object, std::string_view field) {
-  static const json::object none;
-  const json::value* value = object.if_contains(field);
-  return value != nullptr && value->is_object() ? value->get_object() : none;
-}
 
 std::string Bytes(const json::object& object, std::string_view field) {
   return FormatBytes(static_cast<std::uint64_t>(Number(object, field)));
@@ -79,77 +42,6 @@ std::string Query(const Arguments& arguments) {
     add("older_than_ms", std::to_string(wire::ParseDurationMs(arguments.older_than)));
   }
   return query;
-}
-
-class Daemon {
- public:
-  Daemon(const internal::Address& address, const Options& options)
-      : connection_(address, options), prefix_("/v1/" + options.ns) {}
-
-  Response Send(Exchange exchange) {
-    exchange.path = prefix_ + exchange.path;
-    exchange.may_trickle = true;
-    Response response = connection_.Send(exchange);
-    if (response.status != 200) throw response.AsFailure();
-    return response;
-  }
-
-  // Gives each line but the last to `on_line`, and returns the last.
-  json::object Stream(const std::string& method, const std::string& route,
-                      const std::function<void(const json::object&)>& on_line) {
-    std::string pending;
-    json::object last;
-    const auto take = [&](const Response& /*response*/, std::string_view piece) {
-      pending += piece;
-      std::size_t start = 0;
-      for (std::size_t end = 0; (end = pending.find('\n', start)) != pending.npos;
-           start = end + 1) {
-        json::object line = ParseObject(std::string_view(pending).substr(start, end - start));
-        if (line.contains("error")) throw Failure(Cause::kBroken, Text(line, "message"));
-        if (line.contains("done")) {
-          last = std::move(line);
-        } else {
-          on_line(line);
-        }
-      }
-      pending.erase(0, start);
-      if (pending.size() > kMaxLineBytes) throw Failure(Cause::kBroken, "a line is over 16 MiB");
-    };
-    // A frozen daemon should not cost the patience that one at work gets.
-    if (method != "GET") Send({.path = "/stats"});
-    Send({.method = method,
-          .path = route,
-          .on_body = take,
-          .extra_patience = method == "GET" ? std::chrono::minutes(0) : kOperatorPatience});
-    if (last.empty()) throw Failure(Cause::kBroken, "the answer was cut short");
-    return last;
-  }
-
- private:
-  Connection connection_;
-  std::string prefix_;
-};
-
-enum class Among { kFirstReachable, kEvery };
-
-int OnDaemons(const Arguments& arguments, Among among, const std::function<int(Daemon&)>& action) {
-  internal::CheckOptions(arguments.options);
-  int status = kSuccess;
-  for (const internal::Address& address : internal::ParseAddresses(arguments.options.url)) {
-    try {
-      Daemon daemon(address, arguments.options);
-      const int own = action(daemon);
-      if (among == Among::kFirstReachable) return own;
-    } catch (const Failure& failure) {
-      if (failure.cause() == Cause::kLocal || failure.cause() == Cause::kCancelled) throw;
-      Tell(wire::Printable(address.text) + ": " + failure.what());
-      status = kError;
-      const bool absent =
-          failure.cause() == Cause::kUnreachable || failure.cause() == Cause::kUnresolved;
-      if (among == Among::kFirstReachable && !absent) break;
-    }
-  }
-  return status;
 }
 
 void PrintRow(const json::object& entry, bool first) {
@@ -277,11 +169,7 @@ int Export(const Arguments& arguments) {
         file.Append(piece);
         progress.Show("received " + FormatBytes(size += piece.size()));
       };
-      daemon.Send({.path = "/stats"});
-      daemon.Send({.path = route,
-                   .on_body = take,
-                   .extra_patience = kOperatorPatience,
-                   .cancelled = &interrupted});
+      daemon.SendPatiently({.path = route, .on_body = take, .cancelled = &interrupted});
     }
     file.Sync();
     file.Publish();
@@ -300,14 +188,9 @@ int Import(const Arguments& arguments) {
       const auto show = [&](std::uint64_t sent) {
         progress.Show("sent " + FormatBytes(sent) + " of " + FormatBytes(archive.size()));
       };
-      daemon.Send({.path = "/stats"});
-      totals = ParseObject(daemon
-                               .Send({.method = "POST",
-                                      .path = "/archive",
-                                      .content = archive,
-                                      .on_sent = show,
-                                      .extra_patience = kOperatorPatience})
-                               .body);
+      const Response answer = daemon.SendPatiently(
+          {.method = "POST", .path = "/archive", .content = archive, .on_sent = show});
+      totals = ParseObject(answer.body);
     }
     PrintLine(arguments.json
                   ? json::serialize(totals)

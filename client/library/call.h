@@ -39,15 +39,19 @@ class Call {
   Response Send(Exchange exchange);
   Exchange WithTarget(std::string method, const std::string& route, Content content) const;
   std::string EntryRoute(const std::string& spelling) const;
+  void ReleaseLease();
 
+  // call_lookup.cc
   void LookUpHere(const std::string* path, bool will_compile);
   // The answer, unless it was a good hit, which then is the result.
   std::optional<Response> Fetch(Exchange exchange, const std::string* path);
   void Reject(const Response& hit, const char* kind, const std::string& detail);
   void TakeMiss(const Response& response);
-  void Upload(const Content& executable, std::chrono::milliseconds compile_time);
+  // The class of the miss, and a line that explains it.
   std::pair<std::string, std::string> AskWhy();
-  void ReleaseLease();
+
+  // call_upload.cc
+  void Upload(const Content& executable, std::chrono::milliseconds compile_time);
 
   Daemons& daemons_;
   const Request& request_;

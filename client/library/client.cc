@@ -79,40 +79,4 @@ Result Client::GetOrCompileFile(const Request& request, const std::string& path,
   return std::move(result);
 }
 
-Result Client::Get(const Request& request) const {
-  Call call(*daemons_, request);
-  call.LookUp(nullptr, false);
-  return std::move(call.result());
-}
-
-Result Client::GetFile(const Request& request, const std::string& path) const {
-  Call call(*daemons_, request);
-  call.LookUp(&path, false);
-  return std::move(call.result());
-}
-
-Result Client::Put(const Request& request, std::string_view executable,
-                   milliseconds compile_time) const {
-  Call call(*daemons_, request);
-  call.Put({executable}, compile_time);
-  return std::move(call.result());
-}
-
-Result Client::PutFile(const Request& request, const std::string& path,
-                       milliseconds compile_time) const {
-  Call call(*daemons_, request);
-  try {
-    call.Put(internal::File::OpenToRead(path).content(), compile_time);
-  } catch (const Failure& failure) {
-    call.Note(failure);
-  }
-  return std::move(call.result());
-}
-
-Result Client::Explain(const Request& request) const {
-  Call call(*daemons_, request);
-  call.Explain();
-  return std::move(call.result());
-}
-
 }  // namespace isocache

@@ -63,9 +63,7 @@ struct Transfer {
     if (line.starts_with("HTTP/")) {
       response = {.status = std::strtol(std::string(line.substr(8, 4)).c_str(), nullptr, 10)};
     } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
-      std::string name(line.substr(0, colon));
-      for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c | 0x20) : c;
-      response.headers[name] = Trimmed(line.substr(colon + 1));
+      response.headers[LowerCase(line.substr(0, colon))] = Trimmed(line.substr(colon + 1));
     }
     return count;
   }

@@ -5,13 +5,12 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "client/library/failure.h"
+#include "client/library/response.h"
 #include "client/library/settings.h"
 
 namespace isocache::internal {
@@ -30,16 +29,6 @@ struct Content {
   std::uint64_t size() const { return file < 0 ? bytes.size() : file_size; }
   // Fills all of `out`, or throws Failure.
   void Read(std::uint64_t offset, char* out, std::size_t count) const;
-};
-
-struct Response {
-  long status = 0;
-  std::map<std::string, std::string, std::less<>> headers;  // names in lower case
-  std::string body;
-
-  std::string Header(std::string_view name) const;
-  // What this answer means, where it is not one that the caller expects.
-  Failure AsFailure() const;
 };
 
 struct Exchange {

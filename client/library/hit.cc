@@ -1,25 +1,8 @@
 #include "client/library/hit.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace isocache::internal {
-
-bool IsDigest(std::string_view hex) {
-  wire::Digest digest{};
-  return wire::FromHex(hex, digest);
-}
-
-std::int64_t Number(const Response& response, std::string_view header) {
-  const std::string text = response.Header(header);
-  std::int64_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return std::clamp<std::int64_t>(number, 0, 9'000'000'000'000);
-}
-
-std::string Text(const Response& response, std::string_view header) {
-  return wire::PercentDecode(response.Header(header)).value_or("");
-}
 
 void Hit::Start(const Response& response) {
   started_ = true;
@@ -35,17 +18,17 @@ void Hit::Start(const Response& response) {
   provenance_ = {
       .match = match,
       .fingerprint = response.Header("isocache-fingerprint"),
-      .writer = Text(response, "isocache-writer"),
-      .name = Text(response, "isocache-name"),
-      .compile_time = milliseconds(Number(response, "isocache-compile-ms")),
+      .writer = response.Text("isocache-writer"),
+      .name = response.Text("isocache-name"),
+      .compile_time = milliseconds(response.Number("isocache-compile-ms")),
       .created = std::chrono::system_clock::time_point(
-          milliseconds(Number(response, "isocache-created-ms"))),
+          milliseconds(response.Number("isocache-created-ms"))),
   };
   if (path_ != nullptr) {
     file_.emplace(*path_);
   } else {
     // The length is only a claim so far.
-    bytes_.reserve(std::min<std::int64_t>(Number(response, "content-length"), 256 << 20));
+    bytes_.reserve(std::min<std::int64_t>(response.Number("content-length"), 256 << 20));
   }
 }
 

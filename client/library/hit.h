@@ -38,9 +38,4 @@ class Hit {
   Provenance provenance_;
 };
 
-bool IsDigest(std::string_view hex);
-// A header's whole number, limited to what a clock can hold; 0 if it is none.
-std::int64_t Number(const Response& response, std::string_view header);
-std::string Text(const Response& response, std::string_view header);
-
 }  // namespace isocache::internal

@@ -1,6 +1,9 @@
-#include <boost/json/parse.hpp>
+#include "client/library/response.h"
 
-#include "client/library/connection.h"
+#include <algorithm>
+#include <boost/json/parse.hpp>
+#include <charconv>
+
 #include "client/wire/wire.h"
 
 namespace isocache::internal {
@@ -8,6 +11,21 @@ namespace isocache::internal {
 std::string Response::Header(std::string_view name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? "" : found->second;
+}
+
+std::string Response::Text(std::string_view name) const {
+  return wire::PercentDecode(Header(name)).value_or("");
+}
+
+std::int64_t Response::Number(std::string_view name) const {
+  const std::string text = Header(name);
+  std::int64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return std::clamp<std::int64_t>(number, 0, 9'000'000'000'000);
+}
+
+bool Response::IsUnknownSpelling() const {
+  return status == 409 && Header("isocache-error") == "unknown-spelling";
 }
 
 Failure Response::AsFailure() const {
@@ -28,6 +46,11 @@ Failure Response::AsFailure() const {
     return {Cause::kRefused, message};
   }
   return {Cause::kBroken, message};
+}
+
+bool IsDigest(std::string_view hex) {
+  wire::Digest digest{};
+  return wire::FromHex(hex, digest);
 }
 
 }  // namespace isocache::internal

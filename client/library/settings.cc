@@ -54,6 +54,12 @@ std::string_view Trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpaces) + 1);
 }
 
+std::string LowerCase(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c | 0x20) : c;
+  return lower;
+}
+
 std::vector<Address> ParseAddresses(std::string_view urls) {
   std::vector<Address> addresses;
   while (!urls.empty()) {
@@ -127,7 +133,7 @@ Options Options::FromEnvironment() {
   options.ca_file = read("ISOCACHE_CA_FILE");
   options.cert_file = read("ISOCACHE_CERT_FILE");
   options.key_file = read("ISOCACHE_KEY_FILE");
-  const std::string explain = read("ISOCACHE_EXPLAIN");
+  const std::string explain = internal::LowerCase(read("ISOCACHE_EXPLAIN"));
   options.explain = !explain.empty() && explain != "0" && explain != "false" && explain != "no" &&
                     explain != "off";
 

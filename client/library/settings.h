@@ -28,5 +28,7 @@ std::vector<std::size_t> PreferenceOrder(const std::vector<Address>& addresses, 
 std::string LevelName(Level level);
 std::string DefaultWriter();
 std::string_view Trimmed(std::string_view text);
+// Of ASCII only, whatever the host's locale.
+std::string LowerCase(std::string_view text);
 
 }  // namespace isocache::internal

@@ -50,7 +50,8 @@ json::object Call(const isocache::Client& client, const json::object& order) {
   }
 
   if (order.contains("get_file")) {
-    return {{"ok", client.GetFile(request, Text(order, "get_file")).ok}};
+    return {
+        {"ok", client.GetOrCompileFile(request, Text(order, "get_file"), [] { return false; }).ok}};
   }
   bool compiled = false;
   try {

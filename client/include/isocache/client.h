@@ -51,7 +51,7 @@ struct Request {
   std::optional<std::chrono::milliseconds> timeout;
   // Setting this, from any thread or a signal handler, ends the call unless it is compiling.
   const std::atomic<bool>* cancelled = nullptr;
-  // Called on a verified hit with the executable, or with its path in the calls that take one.
+  // Called on a verified hit with the executable, or with its path in GetOrCompileFile.
   // False means that it would not load: the entry is reported, and compiled anew, and an earlier
   // file at the path is put back.
   std::function<bool(std::string_view executable)> load;
@@ -64,10 +64,10 @@ struct Request {
 
 // What the cache did. After a compile, this says why there had to be one.
 enum class Outcome {
-  kHit,        // the cache has an entry
+  kHit,        // the cache had an entry
   kMiss,       // it had none, or only a bad one
   kDeclined,   // this program cannot be cached
-  kOff,        // the mode rules the request out
+  kOff,        // the mode is off
   kError,      // bad options, or a daemon that is down, refuses or answers nonsense
   kTimeout,    // the daemon, or the worker that is compiling, took too long
   kCancelled,  // nothing was compiled
@@ -85,10 +85,9 @@ struct Provenance {
 };
 
 struct Result {
-  // The call did its job: there is an executable or, from Put, an entry.
-  bool ok = false;
+  bool ok = false;  // there is an executable
   Outcome outcome = Outcome::kError;
-  std::string executable;  // empty from the calls that take a path
+  std::string executable;  // empty from GetOrCompileFile
   Provenance provenance;   // of a hit
   bool stored = false;     // this call's upload became the entry
   std::string message;     // the cause of any trouble, or the explanation of a miss
@@ -112,19 +111,6 @@ class Client {
   // not exist when it starts. If it writes nothing, an earlier file of that name is put back.
   Result GetOrCompileFile(const Request& request, const std::string& path,
                           const std::function<bool()>& compile) const;
-
-  // Looks up only: a compile in progress is a miss.
-  Result Get(const Request& request) const;
-  Result GetFile(const Request& request, const std::string& path) const;
-
-  // The outcome is kMiss if this made the entry, and kHit if one was there already and stays.
-  Result Put(const Request& request, std::string_view executable,
-             std::chrono::milliseconds compile_time = {}) const;
-  Result PutFile(const Request& request, const std::string& path,
-                 std::chrono::milliseconds compile_time = {}) const;
-
-  // Whether the request would hit, and in `message` why. Stores and counts nothing.
-  Result Explain(const Request& request) const;
 
  private:
   std::shared_ptr<internal::Daemons> daemons_;

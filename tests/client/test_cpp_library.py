@@ -1,37 +1,28 @@
 """What the C++ client does beyond the conformance suite."""
 
-import contextlib
 import time
 
 import pytest
 
-from support.drivers import Driver
 from support.protocol import Worker, mlir
-from support.scripted_daemon import ScriptedDaemon, hit, miss
+from support.scripted_daemon import hit, miss
 from support.tools import wait_until
 
 
 @pytest.fixture
-def cpp():
-    with contextlib.ExitStack() as stack:
-        yield lambda url, **settings: stack.enter_context(Driver("cpp", url, **settings))
+def language():
+    return "cpp"
 
 
-@pytest.fixture
-def fake():
-    with contextlib.ExitStack() as stack:
-        yield lambda script: stack.enter_context(ScriptedDaemon(script))
-
-
-def test_a_timeout_does_not_bypass_the_daemon(fake, cpp):
+def test_a_timeout_does_not_bypass_the_daemon(fake, client):
     server = fake(lambda request: None)
-    worker = cpp(server.url)
+    worker = client(server.url)
     assert worker.ask(timeout_ms=100) == ("timeout", "built")
     server.script = hit
     assert worker.ask() == ("same-bytes", "cached")
 
 
-def test_a_trickle_is_no_progress(fake, cpp):
+def test_a_trickle_is_no_progress(fake, client):
     def trickle(request):
         answer = hit(request, bytes(200))
         yield answer[:-200]
@@ -39,12 +30,12 @@ def test_a_trickle_is_no_progress(fake, cpp):
             time.sleep(0.1)
             yield b"\0"
 
-    assert cpp(fake(trickle).url).ask() == ("timeout", "built")
+    assert client(fake(trickle).url).ask() == ("timeout", "built")
 
 
-def test_cancelling_a_wait_compiles_nothing(daemon, cpp, tmp_path):
-    cpp(daemon.url).start_compile(tmp_path / "never")
-    waiter = cpp(daemon.url)
+def test_cancelling_a_wait_compiles_nothing(daemon, client, tmp_path):
+    client(daemon.url).start_compile(tmp_path / "never")
+    waiter = client(daemon.url)
     waiter.send(cancel_when=tmp_path / "cancel")
     wait_until(lambda: daemon.metric("isocache_waiters") == 1, "a waiter")
     (tmp_path / "cancel").touch()
@@ -54,9 +45,9 @@ def test_cancelling_a_wait_compiles_nothing(daemon, cpp, tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["read-write", "refresh"])
-def test_an_untested_writer_sends_text(daemon, cpp, mode):
+def test_an_untested_writer_sends_text(daemon, client, mode):
     order = {"producer": "jaxlib/0.0.1", "generic_text": mlir().decode()}
-    assert cpp(daemon.url, mode=mode).ask(b"bytecode", **order) == ("miss", "built")
+    assert client(daemon.url, mode=mode).ask(b"bytecode", **order) == ("miss", "built")
     assert Worker(daemon).get(mlir()).body == b"built"
 
 
@@ -70,22 +61,22 @@ def test_an_untested_writer_sends_text(daemon, cpp, mode):
         ({"token": "a\r\nb: c"}, "the token holds a space"),
     ],
 )
-def test_a_bad_setting_is_a_warning(fake, cpp, setting, words):
+def test_a_bad_setting_is_a_warning(fake, client, setting, words):
     server = fake(hit)
-    worker = cpp(server.url, **setting)
+    worker = client(server.url, **setting)
     assert worker.ask() == worker.ask() == ("error", "built")
     [warning] = worker.log
     assert words in warning
     assert server.seen == []
 
 
-def test_a_daemon_that_freezes_during_the_compile_costs_only_the_timeout(fake, cpp, tmp_path):
+def test_a_daemon_that_freezes_during_the_compile_costs_only_the_timeout(fake, client, tmp_path):
     server = fake(
         lambda r: (
             None if "/leases/" in r.path or r.method == "PUT" else miss(r, lease="L", lease_ms=60)
         )
     )
-    worker = cpp(server.url)
+    worker = client(server.url)
     worker.start_compile(tmp_path / "done", timeout_ms=1000)
     wait_until(lambda: "/leases/" in server.seen[-1].path, "a renewal")
     (tmp_path / "done").touch()
@@ -94,9 +85,9 @@ def test_a_daemon_that_freezes_during_the_compile_costs_only_the_timeout(fake, c
 
 
 @pytest.mark.parametrize("earlier", ["mine", None])
-def test_a_hit_that_does_not_load_leaves_the_path_as_it_was(fake, cpp, tmp_path, earlier):
+def test_a_hit_that_does_not_load_leaves_the_path_as_it_was(fake, client, tmp_path, earlier):
     worker, path = (
-        cpp(fake(lambda r: hit(r) if r.method == "GET" else miss(r)).url),
+        client(fake(lambda r: hit(r) if r.method == "GET" else miss(r)).url),
         tmp_path / "out",
     )
     if earlier:
@@ -107,9 +98,9 @@ def test_a_hit_that_does_not_load_leaves_the_path_as_it_was(fake, cpp, tmp_path,
         assert [file.read_text() for file in tmp_path.iterdir()] == ([left] if left else [])
 
 
-def test_an_address_takes_no_path(fake, cpp):
+def test_an_address_takes_no_path(fake, client):
     server = fake(hit)
-    worker = cpp(server.url + "/cache")
+    worker = client(server.url + "/cache")
     assert worker.ask() == ("error", "built")
     assert "is not unix:PATH" in worker.log[0] and server.seen == []
-    assert cpp(server.url + "/").ask() == ("same-bytes", "cached")
+    assert client(server.url + "/").ask() == ("same-bytes", "cached")

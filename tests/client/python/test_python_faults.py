@@ -1,8 +1,6 @@
 """The Python client against daemons that are slow, broken or not daemons at all."""
 
-import hashlib
 import itertools
-import json
 import random
 import socket
 import threading
@@ -178,17 +176,6 @@ def test_a_frozen_daemon_is_asked_nothing_more_until_a_probe_is_answered(
         wait_until(hits_later, "the client to come back")
 
 
-def test_a_corrupt_hit_is_reported_and_replaced():
-    def corrupt(request):
-        return hit(request, checksum="1" * 64) if request.method == "GET" else miss(request)
-
-    with ScriptedDaemon(corrupt) as daemon:
-        assert ask(Client(daemon.url)) == (b"own", "miss")
-    _, report, _, put = daemon.seen
-    assert json.loads(report.body).items() >= {"kind": "corrupt", "checksum": "1" * 64}.items()
-    assert put.headers["isocache-replace"] == "1"
-
-
 def test_a_full_store_costs_one_warning_and_no_hits(caplog):
     def full(request):
         if request.method == "PUT":
@@ -246,18 +233,3 @@ def test_names_stay_text_in_headers():
     put = daemon.seen[-1].headers
     assert put["isocache-name"] == "%C3%A9%0D%0AIsocache-Replace%3A%201%5Cudcff"
     assert "isocache-replace" not in put
-
-
-def test_addresses_are_tried_in_the_protocols_order(tmp_path):
-    asked = []
-
-    def failing(request):
-        asked.append(f"http://{request.headers['host']}")
-        return reply(503) if len(asked) < 3 else hit(request)
-
-    with ScriptedDaemon(failing) as a, ScriptedDaemon(failing) as b, ScriptedDaemon(failing) as c:
-        client = Client(f"{a.url} , {b.url},{c.url},unix:/nonexistent/isocached.sock")
-        assert ask(client) == (b"cached", "same-bytes")
-    digest = a.seen[0].path.rpartition("/")[2]
-    ranks = [hashlib.sha256(f"{url}\ndefault\n{digest}".encode()).digest() for url in asked]
-    assert len(set(asked)) == 3 and ranks == sorted(ranks, reverse=True)

@@ -203,8 +203,8 @@ void Index::CheckRead(const rocksdb::Status& status) {
 
 std::optional<std::string> Index::Get(std::string_view key) {
   const auto use = Use();
-  // Keys are digests, so a block's other rows are unrelated, and the hot tier keeps what is asked
-  // for again. In a large store, caching the block costs more than it saves.
+  // Most keys are digests, so a block's other rows are unrelated, and the hot tier keeps what is
+  // asked for again. In a large store, caching the block costs more than it saves.
   rocksdb::ReadOptions options;
   options.fill_cache = false;
   std::string value;

@@ -42,4 +42,4 @@ target_include_directories(isocache_normalize PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(isocache_normalize PRIVATE PkgConfig::XXHASH OpenSSL::Crypto)
 # Compiled together, the files build faster and small calls are inlined. The first batch holds the
 # graph and all the readers.
-set_target_properties(isocache_normalize PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)
+set_target_properties(isocache_normalize PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 23)

@@ -73,6 +73,7 @@ class TextCursor {
    private:
     TextCursor& cursor_;
   };
+  std::size_t depth() const { return depth_; }
   void CheckDepth(std::size_t depth) const {
     if (depth > kMaxNesting) FailNesting();
   }

@@ -54,6 +54,12 @@ TEST(MlirPatterns, KeepEachOperationsOwnSourceLine) {
   EXPECT_TRUE(Refused(Edit(program, "(#loc1)", "(#loc2)"), "undefined alias '#loc2'"));
 }
 
+TEST(MlirPatterns, CountTowardsTheLimitOnNesting) {
+  const std::string line = "x.z [[[[[[[[[[]]]]]]]]]] : t<1>\n";
+  EXPECT_TRUE(
+      Refused(Main(line + Repeat("x.y { ", 990) + line + Repeat("}", 990)), "nesting is deeper"));
+}
+
 TEST(MlirPatterns, ChangeNothingInPrintedPrograms) {
   for (const char* name : {"loop.mlir", "loop.generic.mlir", "sharded.mlir"}) {
     EXPECT_TRUE(ReadsAsOnOneLine(Input(name))) << name;

@@ -41,7 +41,11 @@ void ReadMlirText(Graph& graph) {
 }
 
 void MlirReader::ReadProgram() {
-  graph_.nodes.reserve(std::min<std::size_t>(in_.Rest().size() / 64, 1 << 16));
+  // Room that is never used costs no page faults, and growing does. With room for the shortest
+  // lines this is also the largest block, by which glibc decides how much freed memory to keep.
+  const std::size_t most_lines = std::min<std::size_t>(in_.Rest().size() / 32, 1 << 16);
+  graph_.nodes.reserve(most_lines);
+  scopes_.Reserve(most_lines / 2);
   const NodeId block = graph_.Open(NodeKind::kBlock, 0, 0);
   Region region{.top_level = true};
   for (in_.Next(); !in_.AtEnd(); in_.Next()) {

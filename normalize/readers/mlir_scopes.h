@@ -18,6 +18,11 @@ class MlirScopes {
  public:
   explicit MlirScopes(const TextCursor& in) : in_(in), names_(in.Rest().size()) {}
 
+  void Reserve(std::size_t names) {
+    slots_.reserve(names);
+    definitions_.reserve(names);
+  }
+
   // A name with its sigil, and where it stands.
   struct Name {
     std::string_view text;

@@ -46,6 +46,8 @@ struct SpellingKey {
   std::string ns;
   std::string level;
   Digest spelling{};
+
+  bool operator==(const SpellingKey&) const = default;
 };
 
 // What a reader made of a program's bytes. The cache treats all of it as opaque.

@@ -26,6 +26,14 @@ void BecomeBatchThread() {
     std::uint64_t slice_ns = 20'000'000, deadline = 0, period = 0;
   } attributes;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
+  // However nice, a busy thread now and then holds its core until the next tick. So one core is
+  // left to hits.
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) < 2) return;
+  int last = CPU_SETSIZE - 1;
+  while (!CPU_ISSET(last, &cores)) --last;
+  CPU_CLR(last, &cores);
+  sched_setaffinity(0, sizeof cores, &cores);
 }
 
 }  // namespace

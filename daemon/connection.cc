@@ -3,13 +3,13 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/sendfile.h>
+#include <sys/uio.h>
 
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/ssl/context.hpp>
 #include <boost/asio/ssl/stream.hpp>
-#include <boost/asio/write.hpp>
 #include <optional>
 
 #include "daemon/config.h"
@@ -27,6 +27,8 @@ constexpr Clock::duration kMaxStall = 30s;
 constexpr Clock::duration kTimePerByte = 60us;
 // The most that one connection sends before the others get a turn.
 constexpr std::size_t kTurnBytes = 1 << 20;
+// Up to here, copying a head and a body together costs less than the kernel's handling of two.
+constexpr std::size_t kJoinedBytes = 8 << 10;
 
 }  // namespace
 
@@ -152,11 +154,19 @@ Task<std::size_t> Connection::ReadSome(std::span<char> into) {
 Task<bool> Connection::AwaitRequest() {
   if (begin_ == end_) {
     if (buffer_.size() > kBufferBytes) std::string(kBufferBytes, '\0').swap(buffer_);
-    patience_ = idle_timeout_;
-    idle_ = true;
-    begin_ = 0;
-    end_ = co_await ReadSome(buffer_);
-    idle_ = false;
+    begin_ = end_ = 0;
+    if (!is_tls()) {
+      // On a busy daemon, the next request has often come by the time the others have had a turn.
+      co_await asio::post(socket_->plain.get_executor(), kAwait);
+      end_ = std::max<ssize_t>(
+          recv(socket_->plain.native_handle(), buffer_.data(), buffer_.size(), 0), 0);
+    }
+    if (end_ == 0) {
+      patience_ = idle_timeout_;
+      idle_ = true;
+      end_ = co_await ReadSome(buffer_);
+      idle_ = false;
+    }
   }
   patience_ = std::min(kMaxStall, idle_timeout_);
   co_return begin_ != end_;
@@ -196,25 +206,46 @@ Task<> Connection::AwaitWritable() {
   if (error) throw Disconnected(error.message());
 }
 
+std::size_t Connection::WriteNow(std::string_view first, std::string_view second) {
+  const int fd = socket_->plain.native_handle();
+  ssize_t count = 0;
+  if (first.size() + second.size() <= kJoinedBytes) {
+    std::array<char, kJoinedBytes> joined;
+    const std::size_t size = first.copy(joined.data(), first.size());
+    count = send(fd, joined.data(), size + second.copy(joined.data() + size, second.size()), 0);
+  } else {
+    const std::array<iovec, 2> parts{{{const_cast<char*>(first.data()), first.size()},
+                                      {const_cast<char*>(second.data()), second.size()}}};
+    count = writev(fd, parts.data(), parts.size());
+  }
+  if (count < 0 && errno != EAGAIN && errno != EINTR) {
+    throw Disconnected(std::generic_category().message(errno));
+  }
+  return std::max<ssize_t>(count, 0);
+}
+
 Task<> Connection::Write(std::string_view first, std::string_view second) {
   // Other requests that are ready go first. Answers then leave in bursts, which wake a client less.
   co_await asio::post(socket_->plain.get_executor(), kAwait);
-  Timed timed(*this);
+  // Most answers leave at once, and need no look at the clock.
+  std::optional<Timed> timed;
   while (!first.empty() || !second.empty()) {
-    const std::array<asio::const_buffer, 2> buffers{asio::buffer(first),
-                                                    asio::buffer(second.substr(0, kTurnBytes))};
-    boost::system::error_code error;
     std::size_t count = 0;
     if (is_tls()) {
+      if (!timed) timed.emplace(*this);
+      const std::array<asio::const_buffer, 2> buffers{asio::buffer(first), asio::buffer(second)};
+      boost::system::error_code error;
       std::tie(error, count) = co_await socket_->tls->async_write_some(buffers, kAwaitResult);
+      if (error) throw Disconnected(error.message());
     } else {
-      count = socket_->plain.write_some(buffers, error);
+      count = WriteNow(first, second.substr(0, kTurnBytes));
     }
-    if (error && error != asio::error::would_block) throw Disconnected(error.message());
-    timed.Moved(count);
     const std::size_t of_first = std::min(count, first.size());
     first.remove_prefix(of_first);
     second.remove_prefix(count - of_first);
+    if (!timed && first.empty() && second.empty()) break;
+    if (!timed) timed.emplace(*this);
+    timed->Moved(count);
     if (!is_tls() && !(first.empty() && second.empty())) co_await AwaitWritable();
   }
 }

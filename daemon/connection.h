@@ -59,6 +59,8 @@ class Connection {
   struct Socket;
   class Timed;
   Task<std::size_t> ReadSome(std::span<char> into);
+  // As much as the plain socket takes without waiting.
+  std::size_t WriteNow(std::string_view first, std::string_view second);
   Task<> AwaitWritable();
 
   std::unique_ptr<Socket> socket_;

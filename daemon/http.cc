@@ -62,7 +62,7 @@ bool EqualsIgnoringCase(std::string_view a, std::string_view b) {
 
 Task<> Exchange::ReadHead() {
   headers_.clear();
-  answer_headers_.clear();
+  answer_.Clear();
   method_ = target_ = {};
   body_left_ = 0;
   keep_alive_ = answered_ = expects_continue_ = false;
@@ -145,26 +145,14 @@ Task<std::string> Exchange::ReadLine(std::size_t limit) {
   co_return line;
 }
 
-void Exchange::Add(std::string_view name, std::string_view value) {
-  const std::size_t start = answer_headers_.size();
-  answer_headers_.resize(start + name.size() + value.size() + 4);
-  char* out = &answer_headers_[start];
-  for (const std::string_view part :
-       {name, std::string_view(": "), value, std::string_view("\r\n")}) {
-    out = std::copy(part.begin(), part.end(), out);
-  }
-}
-
 std::string_view Exchange::Head(int status, std::optional<std::uint64_t> length) {
   answered_ = true;
   // The client may or may not send a body that was never asked for.
   if (expects_continue_) keep_alive_ = false;
-  if (!keep_alive_) Add("Connection", "close");
-  if (!length) Add("Transfer-Encoding", "chunked");
-  if (length && status != 204) Add("Content-Length", *length);
-  const std::string_view reason = beast::http::obsolete_reason(beast::http::int_to_status(status));
-  answer_head_.assign("HTTP/1.1 ").append(std::to_string(status)).append(" ").append(reason);
-  return answer_head_.append("\r\n").append(answer_headers_).append("\r\n");
+  if (!keep_alive_) answer_.Add("Connection", "close");
+  if (!length) answer_.Add("Transfer-Encoding", "chunked");
+  if (length && status != 204) answer_.Add("Content-Length", *length);
+  return answer_.Finish(status, beast::http::obsolete_reason(beast::http::int_to_status(status)));
 }
 
 Task<> Exchange::Reply(int status, std::string_view body) {
@@ -172,15 +160,15 @@ Task<> Exchange::Reply(int status, std::string_view body) {
 }
 
 Task<> Exchange::ReplyJson(int status, std::string_view json) {
-  Add("Content-Type", "application/json");
-  Add("Cache-Control", "no-store");
+  answer_.Add("Content-Type", "application/json");
+  answer_.Add("Cache-Control", "no-store");
   return Reply(status, json);
 }
 
 Task<> Exchange::ReplyError(const HttpError& error) {
-  answer_headers_.clear();
-  Add("Isocache-Error", error.code());
-  if (error.status() == 401) Add("WWW-Authenticate", "Basic realm=\"isocache\"");
+  answer_.Clear();
+  answer_.Add("Isocache-Error", error.code());
+  if (error.status() == 401) answer_.Add("WWW-Authenticate", "Basic realm=\"isocache\"");
   const std::string body =
       std::string(R"({"error":")") + error.code() + R"(","message":)" +
       boost::json::serialize(boost::json::string_view(wire::Printable(error.what()))) + "}\n";

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/answer_head.h"
 #include "daemon/connection.h"
 
 namespace isocache::daemon {
@@ -49,9 +50,7 @@ class Exchange {
   // Up to a newline, which is dropped, or to the end of the body.
   Task<std::string> ReadLine(std::size_t limit);
 
-  // Values must be free of line ends: percent-encode users' text.
-  void Add(std::string_view name, std::string_view value);
-  void Add(std::string_view name, std::uint64_t value) { Add(name, std::to_string(value)); }
+  AnswerHead& answer() { return answer_; }
   Task<> Reply(int status, std::string_view body = {});
   Task<> ReplyJson(int status, std::string_view json);
   Task<> ReplyError(const HttpError& error);
@@ -80,8 +79,7 @@ class Exchange {
   bool expects_continue_ = false;
   bool keep_alive_ = false;
   bool answered_ = false;
-  std::string answer_headers_;
-  std::string answer_head_;
+  AnswerHead answer_;
 };
 
 // The whole of `text` as a number.

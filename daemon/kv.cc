@@ -64,7 +64,7 @@ Task<> GetKv(Call& call) {
   const std::unique_ptr<Download> hit = co_await FindKv(call.service, call.http.connection(), key);
   if (call.http.method() == "GET") CountKvRequest(call.service, call.ns, kHttpDoor, hit.get());
   if (hit) {
-    call.http.Add("Isocache-Checksum", wire::ToHex(hit->entry().checksum));
+    call.http.answer().AddHex("Isocache-Checksum", hit->entry().checksum);
     co_await hit->Reply(call.http);
   } else {
     co_await call.http.Reply(404);
@@ -92,7 +92,7 @@ Task<> DescribeKvFolder(Call& call) {
       "</D:href><D:propstat><D:prop><D:resourcetype><D:collection/></D:resourcetype>"
       "<D:getlastmodified>Thu, 01 Jan 1970 00:00:00 GMT</D:getlastmodified></D:prop>"
       "<D:status>HTTP/1.1 200 OK</D:status></D:propstat></D:response></D:multistatus>";
-  call.http.Add("Content-Type", "application/xml; charset=utf-8");
+  call.http.answer().Add("Content-Type", "application/xml; charset=utf-8");
   co_await call.http.Reply(207, xml);
 }
 

@@ -30,17 +30,17 @@ Task<> ServeHit(Call& call, Download& download, const cache::Digest& spelling, b
                         : entry.spelling == spelling ? Result::kSameBytes
                                                      : Result::kEquivalent;
   call.service.activity.CountRequest(call.ns, CompilerOf(entry.target), result, &entry);
-  Exchange& http = call.http;
-  http.Add("Isocache-Result", Name(result));
-  http.Add("Isocache-Checksum", wire::ToHex(entry.checksum));
-  http.Add("Isocache-Target", wire::ToHex(entry.key.target));
-  http.Add("Isocache-Program", wire::ToHex(entry.key.program));
-  http.Add("Isocache-Fingerprint", wire::ToHex(entry.fingerprint));
-  http.Add("Isocache-Compile-Ms", entry.compile_ms);
-  http.Add("Isocache-Created-Ms", entry.created_ms);
-  http.Add("Isocache-Writer", wire::PercentEncode(entry.writer));
-  http.Add("Isocache-Name", wire::PercentEncode(entry.name));
-  return download.Reply(http);
+  AnswerHead& head = call.http.answer();
+  head.Add("Isocache-Result", Name(result));
+  head.AddHex("Isocache-Checksum", entry.checksum);
+  head.AddHex("Isocache-Target", entry.key.target);
+  head.AddHex("Isocache-Program", entry.key.program);
+  head.AddHex("Isocache-Fingerprint", entry.fingerprint);
+  head.Add("Isocache-Compile-Ms", entry.compile_ms);
+  head.Add("Isocache-Created-Ms", entry.created_ms);
+  head.AddText("Isocache-Writer", entry.writer);
+  head.AddText("Isocache-Name", entry.name);
+  return download.Reply(call.http);
 }
 
 Task<> ExplainLater(Service& service, Query query, Miss miss) {
@@ -95,8 +95,7 @@ Task<> NameProgram(Call& call, Query& query) {
     query.question.likeness = std::move(identified.likeness);
     if (query.name.empty()) query.name = wire::Printable(identified.name.substr(0, 256));
     if (!identified.warnings.empty()) {
-      call.http.Add("Isocache-Warning",
-                    wire::PercentEncode(identified.warnings.front().substr(0, 512)));
+      call.http.answer().AddText("Isocache-Warning", identified.warnings.front().substr(0, 512));
     }
   } else if (const std::string_view given = call.http.Header("Isocache-Program"); !given.empty()) {
     program = ParseDigest(given, "Isocache-Program");
@@ -130,11 +129,11 @@ Task<> ReplyMiss(Call& call, Query query, const Turn& turn) {
   } else {
     Spawn(service.io, ExplainLater(service, std::move(query), std::move(miss)));
   }
-  call.http.Add("Isocache-Result", "miss");
-  if (!MayStore(call)) call.http.Add("Isocache-Read-Only", "1");
+  call.http.answer().Add("Isocache-Result", "miss");
+  if (!MayStore(call)) call.http.answer().Add("Isocache-Read-Only", "1");
   if (turn.lease != 0) {
-    call.http.Add("Isocache-Lease", turn.lease);
-    call.http.Add("Isocache-Lease-Ms", service.config.leases.lease_time.count());
+    call.http.answer().Add("Isocache-Lease", turn.lease);
+    call.http.answer().Add("Isocache-Lease-Ms", service.config.leases.lease_time.count());
   }
   return call.http.Reply(404);
 }
@@ -162,9 +161,9 @@ Task<> Answer(Call& call, Query& query) {
     }
     turn.kind = Turn::Kind::kPending;
   }
-  call.http.Add("Isocache-Program", wire::ToHex(key.program));
+  call.http.answer().AddHex("Isocache-Program", key.program);
   if (turn.kind == Turn::Kind::kPending) {
-    call.http.Add("Isocache-Result", "pending");
+    call.http.answer().Add("Isocache-Result", "pending");
     co_await call.http.Reply(202);
   } else {
     co_await ReplyMiss(call, std::move(query), turn);
@@ -189,11 +188,15 @@ Task<> GetEntry(Call& call) {
   const Clock::time_point start = Clock::now();
   const cache::SpellingKey spelling = SpellingOf(call);
   cache::EntryKey key{call.ns, {}, ParseDigest(call.arguments[2], "the target")};
-  const std::optional<cache::Digest> program = co_await FindSpelling(call.service, spelling);
+  // Memory is asked here first, since most hits then start no further coroutine.
+  cache::Store& store = *call.service.store;
+  std::optional<cache::Digest> program = store.FindSpellingIfHot(spelling);
+  if (!program) program = co_await FindSpelling(call.service, spelling);
   std::optional<cache::Hit> hit;
   if (program) {
     key.program = *program;
-    hit = co_await call.service.Get(key);
+    hit = store.GetIfHot(key);
+    if (!hit) hit = co_await call.service.Get(key);
   }
   if (hit) {
     Download download(call.service, call.http.connection(), std::move(*hit));
@@ -205,7 +208,7 @@ Task<> GetEntry(Call& call) {
     }
   }
   // A hit that has to queue for a buffer goes on to the lookup, which can keep a client waiting.
-  call.http.Add("Isocache-Result", program ? "absent" : "unknown-spelling");
+  call.http.answer().Add("Isocache-Result", program ? "absent" : "unknown-spelling");
   co_await call.http.Reply(404);
 }
 

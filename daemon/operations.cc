@@ -83,8 +83,8 @@ Task<> Operate(Call& call, Output output, std::function<void(Channel&)> operatio
         503, "busy",
         std::to_string(kMaxOperations) + " listings or other long operations are running");
   }
-  call.http.Add("Content-Type",
-                output == Output::kLines ? "application/x-ndjson" : "application/x-tar");
+  call.http.answer().Add("Content-Type",
+                         output == Output::kLines ? "application/x-ndjson" : "application/x-tar");
   Channel channel(call);
   std::exception_ptr failure;
   ++service.running_operations;

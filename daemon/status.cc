@@ -126,7 +126,7 @@ Task<> Scrape(Call& call) {
     text = service.metrics.Render(
         gauges, [&](std::string_view ns) { return call.principal->In(ns) >= Right::kRead; });
   });
-  call.http.Add("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+  call.http.answer().Add("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
   co_await call.http.Reply(200, text);
 }
 
@@ -135,11 +135,12 @@ Task<> StatusPage(Call& call) {
   const PageFile& file = path.ends_with(".js")    ? kPageScript
                          : path.ends_with(".css") ? kPageStyle
                                                   : kPageHtml;
-  call.http.Add("Content-Type", file.type);
-  call.http.Add("X-Content-Type-Options", "nosniff");
-  call.http.Add("Content-Security-Policy",
-                "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-                "img-src data:; frame-ancestors 'none'");
+  call.http.answer().Add("Content-Type", file.type);
+  call.http.answer().Add("X-Content-Type-Options", "nosniff");
+  call.http.answer().Add(
+      "Content-Security-Policy",
+      "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+      "img-src data:; frame-ancestors 'none'");
   return call.http.Reply(200, file.text);
 }
 

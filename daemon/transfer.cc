@@ -63,8 +63,8 @@ Task<bool> Download::Prepare() {
 }
 
 Task<> Download::Reply(Exchange& exchange) {
-  exchange.Add("Content-Type", "application/octet-stream");
-  exchange.Add("X-Content-Type-Options", "nosniff");
+  exchange.answer().Add("Content-Type", "application/octet-stream");
+  exchange.answer().Add("X-Content-Type-Options", "nosniff");
   if (const auto memory = hit_.body->memory()) return exchange.Reply(200, *memory);
   return ReplyWithStream(exchange);
 }

@@ -119,9 +119,8 @@ void Catalog::Publish(Transaction& transaction) {
 
 void Catalog::CountHits() {
   if (!index_.writable()) return;
-  const HotTier::Hits taken = hot_.TakeHits();
+  HotTier::Hits hits = hot_.TakeHits();
   // In the order of their rows, so that neighbours are read together.
-  std::vector<std::pair<Serial, std::uint64_t>> hits(taken.begin(), taken.end());
   std::ranges::sort(hits);
   for (auto next = hits.begin(); next != hits.end();) {
     Change(Durability::kLazy, [&](Transaction& transaction) {

@@ -1,5 +1,8 @@
 #include "cache/local/hot_tier.h"
 
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
+
 namespace isocache::cache {
 namespace {
 
@@ -14,41 +17,62 @@ std::uint64_t MemoryOf(const HotEntry& hot) {
   return bytes + (hot.body.bytes ? hot.body.bytes->capacity() : 0);
 }
 
-}  // namespace
+const EntryKey& KeyOf(const EntryKey& key) { return key; }
+const EntryKey& KeyOf(std::list<HotEntry>::iterator node) { return node->entry->key; }
+const SpellingKey& KeyOf(const SpellingKey& key) { return key; }
+const SpellingKey& KeyOf(std::list<std::pair<SpellingKey, Digest>>::iterator node) {
+  return node->first;
+}
 
-std::size_t HotTier::SpellingHash::operator()(const SpellingKey& key) const {
+std::size_t HashOf(const EntryKey& key) { return EntryKeyHash{}(key); }
+std::size_t HashOf(const SpellingKey& key) {
   std::size_t word = 0;
   std::memcpy(&word, key.spelling.data(), sizeof word);
   return word ^ std::hash<std::string>{}(key.ns);
 }
 
-bool HotTier::SpellingEqual::operator()(const SpellingKey& a, const SpellingKey& b) const {
-  return a.spelling == b.spelling && a.ns == b.ns && a.level == b.level;
-}
+// Hashes and compares keys and list nodes alike.
+struct ByKey {
+  using is_transparent = void;
+  std::size_t operator()(const auto& one) const { return HashOf(KeyOf(one)); }
+  bool operator()(const auto& a, const auto& b) const { return KeyOf(a) == KeyOf(b); }
+};
+
+}  // namespace
+
+// Flat, since a hit's time here goes to cache misses, and std::unordered_map takes three.
+struct HotTier::Tables {
+  boost::unordered_flat_set<Entries::iterator, ByKey, ByKey> entries;
+  boost::unordered_flat_set<Spellings::iterator, ByKey, ByKey> spellings;
+  boost::unordered_flat_map<Serial, std::uint64_t> hits;
+};
 
 HotTier::HotTier(std::uint64_t memory_bytes)
     : largest_body_(memory_bytes / 4),
       most_bytes_(memory_bytes - (memory_bytes / 8)),
-      most_spellings_(memory_bytes / 8 / kBytesPerSpelling) {}
+      most_spellings_(memory_bytes / 8 / kBytesPerSpelling),
+      tables_(std::make_unique<Tables>()) {}
+
+HotTier::~HotTier() = default;
 
 std::optional<HotEntry> HotTier::Find(const EntryKey& key) {
   const std::scoped_lock lock(mutex_);
-  const auto found = entry_at_.find(key);
-  if (found == entry_at_.end()) return std::nullopt;
-  const auto entry = found->second;
+  const auto found = tables_->entries.find(key);
+  if (found == tables_->entries.end()) return std::nullopt;
+  const auto entry = *found;
   ListOf(*entry).splice(ListOf(*entry).begin(), ListOf(*entry), entry);
-  ++hits_[entry->serial];
+  ++tables_->hits[entry->serial];
   return *entry;
 }
 
 HotTier::Version HotTier::VersionOf(const EntryKey& key) {
   const std::scoped_lock lock(mutex_);
-  return Slot(EntryKeyHash{}(key));
+  return Slot(HashOf(key));
 }
 
 void HotTier::Unlink(Entries::iterator entry, Entries& to_free) {
   bytes_ -= MemoryOf(*entry);
-  entry_at_.erase(entry->entry->key);
+  tables_->entries.erase(entry->entry->key);
   to_free.splice(to_free.end(), ListOf(*entry), entry);
 }
 
@@ -58,53 +82,59 @@ void HotTier::Insert(HotEntry entry, Version version) {
   Entries to_free;
   const std::scoped_lock lock(mutex_);
   const EntryKey& key = entry.entry->key;
-  if (Slot(EntryKeyHash{}(key)) != version) return;
-  if (const auto old = entry_at_.find(key); old != entry_at_.end()) Unlink(old->second, to_free);
+  if (Slot(HashOf(key)) != version) return;
+  if (const auto old = tables_->entries.find(key); old != tables_->entries.end())
+    Unlink(*old, to_free);
   if (entry.body.file && files_.size() >= kMostFiles) Unlink(std::prev(files_.end()), to_free);
   while (bytes_ + bytes > most_bytes_) {
     Unlink(std::prev(in_memory_.empty() ? files_.end() : in_memory_.end()), to_free);
   }
   Entries& list = ListOf(entry);
   list.push_front(std::move(entry));
-  entry_at_.emplace(key, list.begin());
+  tables_->entries.insert(list.begin());
   bytes_ += bytes;
 }
 
 void HotTier::Erase(const EntryKey& key) {
   Entries to_free;
   const std::scoped_lock lock(mutex_);
-  ++Slot(EntryKeyHash{}(key));
-  if (const auto old = entry_at_.find(key); old != entry_at_.end()) Unlink(old->second, to_free);
+  ++Slot(HashOf(key));
+  if (const auto old = tables_->entries.find(key); old != tables_->entries.end())
+    Unlink(*old, to_free);
 }
 
 std::optional<Digest> HotTier::Find(const SpellingKey& key) {
   const std::scoped_lock lock(mutex_);
-  const auto found = spelling_at_.find(key);
-  if (found == spelling_at_.end()) return std::nullopt;
-  spellings_.splice(spellings_.begin(), spellings_, found->second);
-  return found->second->second;
+  const auto found = tables_->spellings.find(key);
+  if (found == tables_->spellings.end()) return std::nullopt;
+  spellings_.splice(spellings_.begin(), spellings_, *found);
+  return (*found)->second;
 }
 
 HotTier::Version HotTier::VersionOf(const SpellingKey& key) {
   const std::scoped_lock lock(mutex_);
-  return Slot(SpellingHash{}(key));
+  return Slot(HashOf(key));
 }
 
 void HotTier::Insert(const SpellingKey& key, const Digest& program, Version version) {
   const std::scoped_lock lock(mutex_);
-  if (Slot(SpellingHash{}(key)) != version || spelling_at_.contains(key)) return;
+  if (Slot(HashOf(key)) != version || tables_->spellings.contains(key)) return;
   spellings_.emplace_front(key, program);
-  spelling_at_.emplace(key, spellings_.begin());
+  tables_->spellings.insert(spellings_.begin());
   if (spellings_.size() > most_spellings_) {
-    spelling_at_.erase(spellings_.back().first);
+    tables_->spellings.erase(spellings_.back().first);
     spellings_.pop_back();
   }
 }
 
 void HotTier::Erase(const SpellingKey& key) {
   const std::scoped_lock lock(mutex_);
-  ++Slot(SpellingHash{}(key));
-  if (const auto node = spelling_at_.extract(key)) spellings_.erase(node.mapped());
+  ++Slot(HashOf(key));
+  const auto found = tables_->spellings.find(key);
+  if (found == tables_->spellings.end()) return;
+  const auto node = *found;
+  tables_->spellings.erase(found);
+  spellings_.erase(node);
 }
 
 void HotTier::EraseFilesWith(const Digest& checksum) {
@@ -123,25 +153,27 @@ void HotTier::Clear() {
   to_free.splice(to_free.end(), in_memory_);
   to_free.splice(to_free.end(), files_);
   bytes_ = 0;
-  entry_at_.clear();
+  tables_->entries.clear();
   spellings_.clear();
-  spelling_at_.clear();
-  hits_.clear();
+  tables_->spellings.clear();
+  tables_->hits.clear();
 }
 
 void HotTier::CountHit(Serial serial) {
   const std::scoped_lock lock(mutex_);
-  ++hits_[serial];
+  ++tables_->hits[serial];
 }
 
 std::size_t HotTier::UncountedEntries() {
   const std::scoped_lock lock(mutex_);
-  return hits_.size();
+  return tables_->hits.size();
 }
 
 HotTier::Hits HotTier::TakeHits() {
   const std::scoped_lock lock(mutex_);
-  return std::exchange(hits_, {});
+  Hits taken(tables_->hits.begin(), tables_->hits.end());
+  tables_->hits.clear();
+  return taken;
 }
 
 }  // namespace isocache::cache

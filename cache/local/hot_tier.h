@@ -2,7 +2,6 @@
 #pragma once
 
 #include <list>
-#include <unordered_map>
 
 #include "cache/local/bodies.h"
 
@@ -18,11 +17,12 @@ struct HotEntry {
 // Thread-safe. Its lock is never held across disk work, nor while a body is freed or closed.
 class HotTier {
  public:
-  using Hits = std::unordered_map<Serial, std::uint64_t>;
+  using Hits = std::vector<std::pair<Serial, std::uint64_t>>;
   // Taken before reading the index. An insert is ignored if its key may have been erased since.
   using Version = std::uint64_t;
 
   explicit HotTier(std::uint64_t memory_bytes);
+  ~HotTier();
   // The largest body that is worth keeping in memory.
   std::uint64_t largest_body() const { return largest_body_; }
 
@@ -46,12 +46,7 @@ class HotTier {
   Hits TakeHits();
 
  private:
-  struct SpellingHash {
-    std::size_t operator()(const SpellingKey& key) const;
-  };
-  struct SpellingEqual {
-    bool operator()(const SpellingKey& a, const SpellingKey& b) const;
-  };
+  struct Tables;
   // The most recently used come first.
   using Entries = std::list<HotEntry>;
   using Spellings = std::list<std::pair<SpellingKey, Digest>>;
@@ -69,10 +64,8 @@ class HotTier {
   Entries in_memory_;
   Entries files_;
   std::uint64_t bytes_ = 0;
-  std::unordered_map<EntryKey, Entries::iterator, EntryKeyHash> entry_at_;
   Spellings spellings_;
-  std::unordered_map<SpellingKey, Spellings::iterator, SpellingHash, SpellingEqual> spelling_at_;
-  Hits hits_;
+  std::unique_ptr<Tables> tables_;
 };
 
 }  // namespace isocache::cache

@@ -25,15 +25,17 @@ constexpr auto kHexValues = [] {
   return values;
 }();
 
+constexpr auto kHexPairs = [] {
+  std::array<std::array<char, 2>, 256> pairs{};
+  for (int byte = 0; byte < 256; ++byte)
+    pairs[byte] = {kHexDigits[byte >> 4], kHexDigits[byte & 15]};
+  return pairs;
+}();
+
 int HexValue(char c) { return kHexValues[static_cast<unsigned char>(c)]; }
 
 bool IsAlphanumeric(char c) {
   return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
-
-void AppendHex(std::string& out, unsigned char byte) {
-  out += kHexDigits[byte >> 4];
-  out += kHexDigits[byte & 15];
 }
 
 // The length of the UTF-8 character that `text` starts with; 0 if it is invalid or a control.
@@ -101,37 +103,43 @@ Digest Sha256::Of(std::string_view bytes) {
   return hash.Finish();
 }
 
+char* WriteHex(std::span<const std::uint8_t> bytes, char* out) {
+  for (const std::uint8_t byte : bytes) out = std::copy_n(kHexPairs[byte].data(), 2, out);
+  return out;
+}
+
 std::string ToHex(std::span<const std::uint8_t> bytes) {
   std::string hex(bytes.size() * 2, '0');
-  char* out = hex.data();
-  for (const std::uint8_t byte : bytes) {
-    *out++ = kHexDigits[byte >> 4];
-    *out++ = kHexDigits[byte & 15];
-  }
+  WriteHex(bytes, hex.data());
   return hex;
 }
 
 bool FromHex(std::string_view hex, std::span<std::uint8_t> out) {
   if (hex.size() != out.size() * 2) return false;
+  int all_values = 0;
   for (std::size_t i = 0; i < out.size(); ++i) {
-    const int high = HexValue(hex[2 * i]);
-    const int low = HexValue(hex[2 * i + 1]);
-    if (high < 0 || low < 0) return false;
-    out[i] = static_cast<std::uint8_t>(high << 4 | low);
+    const int value = HexValue(hex[2 * i]) * 16 | HexValue(hex[2 * i + 1]);
+    all_values |= value;
+    out[i] = static_cast<std::uint8_t>(value);
   }
-  return true;
+  return all_values >= 0;
+}
+
+char* WritePercentEncoded(std::string_view text, char* out) {
+  for (const char c : text) {
+    if (IsAlphanumeric(c) || c == '-' || c == '.' || c == '_' || c == '~') {
+      *out++ = c;
+    } else {
+      *out++ = '%';
+      out = std::copy_n(kHexPairs[static_cast<std::uint8_t>(c)].data(), 2, out);
+    }
+  }
+  return out;
 }
 
 std::string PercentEncode(std::string_view text) {
-  std::string out;
-  for (const char c : text) {
-    if (IsAlphanumeric(c) || c == '-' || c == '.' || c == '_' || c == '~') {
-      out += c;
-    } else {
-      out += '%';
-      AppendHex(out, c);
-    }
-  }
+  std::string out(3 * text.size(), '\0');
+  out.resize(WritePercentEncoded(text, out.data()) - out.data());
   return out;
 }
 
@@ -153,8 +161,7 @@ std::string Printable(std::string_view text) {
   while (!text.empty()) {
     const std::size_t length = PrintableLength(text);
     if (length == 0) {
-      out += "\\x";
-      AppendHex(out, text[0]);
+      out.append("\\x").append(kHexPairs[static_cast<std::uint8_t>(text[0])].data(), 2);
     }
     out += text.substr(0, length);
     text.remove_prefix(std::max<std::size_t>(length, 1));

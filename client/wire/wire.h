@@ -34,11 +34,15 @@ class Sha256 {
 };
 
 std::string ToHex(std::span<const std::uint8_t> bytes);
+// `out` needs room for two characters a byte. Returns the end.
+char* WriteHex(std::span<const std::uint8_t> bytes, char* out);
 // False unless `hex` fills `out` exactly.
 bool FromHex(std::string_view hex, std::span<std::uint8_t> out);
 
 // Users' text travels percent-encoded in headers and queries.
 std::string PercentEncode(std::string_view text);
+// `out` needs room for three characters a byte. Returns the end.
+char* WritePercentEncoded(std::string_view text, char* out);
 std::optional<std::string> PercentDecode(std::string_view text);
 
 // Text that is safe on a terminal or in a log: valid UTF-8 without control characters.

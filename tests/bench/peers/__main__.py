@@ -44,7 +44,9 @@ def main() -> None:
         tables = [measured and rows.table(measured), edited and edits.table(edited)]
         print("\n\n".join(filter(None, tables)))
     if options.chart:
-        paired = [row for row in measured if row.peer_name not in ("no load", "the limit")]
+        paired = [
+            row for row in measured if row.target and row.peer_name not in ("no load", "the limit")
+        ]
         options.chart.write_text(rows.chart(paired))
 
 

@@ -17,14 +17,17 @@ def main() -> None:
     daemon = types.SimpleNamespace(connect=lambda: UnixConnection(sys.argv[1]))
     line = "  %{} = stablehlo.add %{}, %0 : tensor<128x128xf32>\n"
     operations = "".join(line.format(i + 1, i) for i in range(1_720_000)).encode()
+    # Changed in place: copying it each time would load the kernel more than the daemon does.
+    program = bytearray(b"func.func @f0123456789abcdef(%0: tensor<128x128xf32>) {\n")
+    program += operations + b"  return\n}"
     executable = os.urandom(8 << 20)
     under_way, stop = threading.Event(), threading.Event()
 
     def send_programs() -> int:
         worker = Worker(daemon)
         for count in range(MAX_REQUESTS):
-            start = f"func.func @f{os.urandom(8).hex()}(%0: tensor<128x128xf32>) {{\n".encode()
-            reply = worker.send("POST", "programs/structural", start + operations + b"  return\n}")
+            program[12:28] = os.urandom(8).hex().encode()
+            reply = worker.send("POST", "programs/structural", program)
             under_way.set()
             assert reply.status == 200, reply
             if stop.is_set():

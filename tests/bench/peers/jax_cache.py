@@ -1,5 +1,6 @@
 """JAX through isocache, beside JAX's own cache on a local disk with zstandard."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -11,8 +12,10 @@ from bench.peers.rows import Row, in_turn
 from support.daemon import Daemon
 from support.tools import ROOT, clean_env
 
-HIT_ROUNDS = 5
-ROUNDS = 3
+HIT_PROCESSES = 3
+HIT_ROUNDS = 7
+WARM_ROUNDS = 7
+COLD_ROUNDS = 3
 PEER = "JAX's cache"
 Settings = dict[str, object]
 
@@ -37,66 +40,96 @@ def finish(worker: subprocess.Popen[str]) -> Any:
     return json.loads(output)
 
 
+def _hit_rounds(layers: int, sides: list[Settings]) -> list[list[float]]:
+    """Both workers stay up and take turns, so that each round meets one state of the machine."""
+
+    def ask(worker: subprocess.Popen[str], kind: str) -> float:
+        print(kind, file=worker.stdin, flush=True)
+        return json.loads(worker.stdout.readline())
+
+    with start("hit", layers, sides[0]) as ours, start("hit", layers, sides[1]) as peer:
+        for worker in (ours, peer):
+            worker.stdout.readline()
+        # JAX's cache would miss a renamed module, so it is timed on the module that it knows.
+        turns = [(ours, "same"), (peer, "same"), (ours, "unseen")]
+        return in_turn(HIT_ROUNDS, *(functools.partial(ask, *turn) for turn in turns))
+
+
 def hits(folder: Path) -> list[Row]:
     rows = []
     with Daemon() as daemon:
         sides = [{"ISOCACHE_URL": daemon.url}, own_cache(folder)]
         for layers in (12, 48):
-            for side in sides:
-                fill = start("cold", layers, side)
+            for fill in [start("cold", layers, side) for side in sides]:
                 fill.communicate()
-            runs = [
-                [finish(start("hit", layers, side)) for side in sides] for _ in range(HIT_ROUNDS)
+            runs = [_hit_rounds(layers, sides) for _ in range(HIT_PROCESSES)]
+            same, peer, unseen = (
+                [x for run in side for x in run] for side in zip(*runs, strict=True)
+            )
+            rows += [
+                Row(f"JAX hit, {layers} layers", "ms", same, PEER, peer, 0.5),
+                Row(f"JAX hit, unseen spelling, {layers} layers", "ms", unseen, PEER, peer, 0.7),
             ]
-            peer = [theirs["same"] for _, theirs in runs]
-            for kind, work, target in [
-                ("same", "JAX hit", 0.5),
-                ("unseen", "JAX hit, unseen spelling", 0.7),
-            ]:
-                ours = [mine[kind] for mine, _ in runs]
-                rows.append(Row(f"{work}, {layers} layers", "ms", ours, PEER, peer, target))
     return rows
 
 
-def warm_start(folder: Path) -> list[Row]:
-    results = set()
+def column(samples: list[dict[str, float]], name: str) -> list[float]:
+    return [sample[name] for sample in samples]
 
-    def seconds(settings: Settings) -> float:
+
+def warm_start(folder: Path) -> list[Row]:
+    def run(settings: Settings) -> dict[str, float]:
         started = time.monotonic()
-        results.add(finish(start("script", 12, settings)))
-        return time.monotonic() - started
+        return finish(start("script", 12, settings)) | {"all": time.monotonic() - started}
 
     with Daemon() as daemon:
         sides = [
-            lambda: seconds({"ISOCACHE_URL": daemon.url}),
-            lambda: seconds(own_cache(folder / "defaults", keep_all=False)),
-            lambda: seconds(own_cache(folder / "all")),
+            lambda: run({"ISOCACHE_URL": daemon.url}),
+            lambda: run(own_cache(folder / "all")),
+            lambda: run(own_cache(folder / "defaults", keep_all=False)),
         ]
         in_turn(1, *sides)
-        ours, defaults, keeping_all = in_turn(ROUNDS, *sides)
-    assert len(results) == 1, results
-    work = "Warm start, 200 small programs and one large"
+        ours, keeping_all, defaults = in_turn(WARM_ROUNDS, *sides)
+    assert len(set(column(ours + defaults + keeping_all, "result"))) == 1
+    whole = "Warm start, 200 small programs and one large"
+    part = "Of that, getting and loading executables"
     return [
-        Row(work, "s", ours, f"{PEER} at its defaults", defaults, 1 / 3),
-        Row(work, "s", ours, f"{PEER}, thresholds at zero", keeping_all, 1.0),
+        Row(work, "s", column(ours, name), peer_name, column(peer, name), goal)
+        for peer_name, peer, target in [
+            (f"{PEER} at its defaults", defaults, 1 / 3),
+            (f"{PEER}, thresholds at zero", keeping_all, 1.0),
+        ]
+        for work, name, goal in [(whole, "all", target), (part, "getting", None)]
     ]
 
 
 def cold_start(folder: Path) -> list[Row]:
-    def cpu_seconds(settings: Settings) -> float:
+    def cpu_seconds(settings: Settings) -> dict[str, float]:
         workers = [start("cold", 12, settings) for _ in range(8)]
         for worker in workers:
             worker.stdout.readline()
         for worker in workers:
             worker.stdin.close()
-        return sum(map(finish, workers))
+        reports = [finish(worker) for worker in workers]
+        return {
+            name: sum(report.get(name, 0) for report in reports)
+            for name in ("all", "compiling", "loading")
+        }
 
-    def through_daemon() -> float:
+    def through_daemon() -> dict[str, float]:
         with Daemon() as daemon:
-            workers = cpu_seconds({"ISOCACHE_URL": daemon.url})
-            return workers + daemon.metric("process_cpu_seconds_total")
+            seconds = cpu_seconds({"ISOCACHE_URL": daemon.url})
+            seconds["all"] += daemon.metric("process_cpu_seconds_total")
+        # The cache's own work counts against isocache, and not against the peer.
+        return seconds | {"compiling": seconds["all"] - seconds["loading"]}
 
     ours, peer = in_turn(
-        ROUNDS, through_daemon, lambda: cpu_seconds(own_cache(folder / str(time.time())))
+        COLD_ROUNDS, through_daemon, lambda: cpu_seconds(own_cache(folder / str(time.time())))
     )
-    return [Row("Cold start of 8 workers, CPU time", "s", ours, f"{PEER}, shared", peer, 0.15)]
+    return [
+        Row(work, "s", column(ours, name), f"{PEER}, shared", column(peer, name), target)
+        for work, name, target in [
+            ("Cold start of 8 workers, CPU time compiling", "compiling", 0.15),
+            ("The same, with XLA's loading of the hits", "all", None),
+        ]
+    ]

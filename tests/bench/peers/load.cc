@@ -1,6 +1,6 @@
 // One load generator for HTTP and Redis alike, so that a peer's client is not what gets measured.
 //
-//   load PORT REQUESTS CONNECTIONS SECONDS PAUSE_US
+//   load PORT REQUESTS CONNECTIONS MILLISECONDS PAUSE_US
 //
 // REQUESTS holds raw requests, each ended by a NUL. Every connection to 127.0.0.1:PORT keeps one
 // in flight, and pauses between them. Prints one JSON object.
@@ -134,13 +134,14 @@ class Load {
 
 int main(int argc, char** argv) try {
   if (argc != 6)
-    throw std::invalid_argument("usage: load PORT REQUESTS CONNECTIONS SECONDS PAUSE_US");
+    throw std::invalid_argument("usage: load PORT REQUESTS CONNECTIONS MILLISECONDS PAUSE_US");
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
   Load(std::stoi(argv[1]), argv[2], std::stoi(argv[3]))
-      .Run(std::chrono::seconds(std::stoi(argv[4])), std::chrono::microseconds(std::stoi(argv[5])));
+      .Run(std::chrono::milliseconds(std::stoi(argv[4])),
+           std::chrono::microseconds(std::stoi(argv[5])));
 } catch (const std::exception& error) {
   std::cerr << "load: " << error.what() << '\n';
   return 1;

@@ -4,6 +4,9 @@ import html
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
+
+Sample = TypeVar("Sample")
 
 
 @dataclass
@@ -13,19 +16,22 @@ class Row:
     ours: list[float]
     peer_name: str
     peer: list[float]
-    target: float  # for ours / peer
+    target: float | None  # for ours / peer; a row without one explains another
     higher_is_better: bool = False
 
     @property
     def ratio(self) -> float:
-        return statistics.median(self.ours) / statistics.median(self.peer)
+        """Round by round, since the machine drifts less within a round than between them."""
+        return statistics.median(a / b for a, b in zip(self.ours, self.peer, strict=True))
 
     @property
-    def met(self) -> bool:
+    def met(self) -> bool | None:
+        if self.target is None:
+            return None
         return self.ratio >= self.target if self.higher_is_better else self.ratio <= self.target
 
 
-def in_turn(rounds: int, *sides: Callable[[], float]) -> list[list[float]]:
+def in_turn(rounds: int, *sides: Callable[[], Sample]) -> list[list[Sample]]:
     """Alternates the sides, so that a drifting machine treats them alike."""
     samples = [[side() for side in sides] for _ in range(rounds)]
     return [list(of_side) for of_side in zip(*samples, strict=True)]
@@ -40,14 +46,20 @@ def _figure(samples: list[float], unit: str) -> str:
     return f"{_number(statistics.median(samples))} {unit}{spread}"
 
 
+def _verdict(row: Row) -> str:
+    if row.target is None:
+        return ""
+    bound = f"{'≥' if row.higher_is_better else '≤'} {row.target:.2f}"
+    return f"{bound}, {'met' if row.met else '**missed**'}"
+
+
 def table(rows: list[Row]) -> str:
     lines = ["| Work | isocache | Peer | Ratio | Target |", "|---|---|---|---|---|"]
     for row in rows:
-        target = f"{'≥' if row.higher_is_better else '≤'} {row.target:.2f}"
         lines.append(
             f"| {row.work} | {_figure(row.ours, row.unit)} "
             f"| {row.peer_name}: {_figure(row.peer, row.unit)} "
-            f"| {row.ratio:.2f} | {target}, {'met' if row.met else '**missed**'} |"
+            f"| {row.ratio:.2f} | {_verdict(row)} |"
         )
     return "\n".join(lines)
 

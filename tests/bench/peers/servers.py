@@ -18,8 +18,11 @@ from support.protocol import TARGET, Worker, mlir
 from support.tools import BUILD, free_port, program, wait_until
 
 SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
-SECONDS = 2
-ROUNDS = 5
+# Many short rounds, so that each pair meets the same state of a shared machine.
+ROUND_MS = 500
+ROUNDS = 21
+TAIL_MS = 3000
+TAIL_ROUNDS = 5
 
 NGINX = """daemon off; master_process off; pid {0}/pid; error_log {0}/errors;
 events {{}}
@@ -52,9 +55,9 @@ def running(port: int, *command: object) -> Iterator[None]:
 
 
 def load(
-    port: int, requests: Path, connections: int, pause_us: int = 0, pinned: bool = True
+    port: int, requests: Path, connections: int, ms: int, pause_us: int = 0, pinned: bool = True
 ) -> dict[str, float]:
-    command = [BUILD / "tests/bin/load", port, requests, connections, SECONDS, pause_us]
+    command = [BUILD / "tests/bin/load", port, requests, connections, ms, pause_us]
     taskset = ["taskset", "-c", LOAD_CORE] if pinned else []
     return json.loads(subprocess.check_output([str(word) for word in taskset + command]))
 
@@ -98,8 +101,8 @@ def small_hits(folder: Path) -> list[Row]:
         theirs = write_requests(folder / "theirs", gets)
         mine, peer = in_turn(
             ROUNDS,
-            lambda: load(daemon.port, ours, 32)["per_second"],
-            lambda: load(port, theirs, 32)["per_second"],
+            lambda: load(daemon.port, ours, 32, ROUND_MS)["per_second"],
+            lambda: load(port, theirs, 32, ROUND_MS)["per_second"],
         )
     return [Row("Hits of 4 KiB, 32 connections", "/s", mine, "Redis", peer, 1.0, True)]
 
@@ -117,8 +120,8 @@ def _large_hits(folder: Path, mib: int) -> Row:
         theirs = write_requests(folder / "theirs", [http_get(f"/{n}") for n in range(len(bodies))])
         mine, peer = in_turn(
             ROUNDS,
-            lambda: load(daemon.port, ours, 4)["gb_per_second"],
-            lambda: load(port, theirs, 4)["gb_per_second"],
+            lambda: load(daemon.port, ours, 4, ROUND_MS)["gb_per_second"],
+            lambda: load(port, theirs, 4, ROUND_MS)["gb_per_second"],
         )
     return Row(f"Hits of {mib} MiB, 4 connections", "GB/s", mine, "nginx", peer, 0.95, True)
 
@@ -128,33 +131,47 @@ def large_hits(folder: Path) -> list[Row]:
 
 
 def tail_latency(folder: Path) -> list[Row]:
-    with Daemon() as daemon:
-        requests = stock(daemon, folder, random_bodies(100, 4096))
+    with Daemon() as daemon, Daemon() as bystander:
+        for each in (daemon, bystander):
+            requests = stock(each, folder, random_bodies(100, 4096))
 
-        def p99() -> float:
-            return load(daemon.port, requests, 4, pause_us=1000, pinned=False)["p99_ms"]
+        def p99(of: Daemon = daemon) -> float:
+            return load(of.port, requests, 4, TAIL_MS, pause_us=1000, pinned=False)["p99_ms"]
 
-        def p99_under_load() -> float:
+        def p99_under_load(of: Daemon = daemon) -> float:
             # Its clients would be on other machines, so here they get only the time that is left.
             command = ["chrt", "--idle", "0", sys.executable, "-m", "bench.peers.background"]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             with subprocess.Popen([*command, daemon.socket], **pipes) as background:
                 background.stdout.readline()
-                figure = p99()
+                figure = p99(of)
                 counts = json.loads(background.communicate()[0])
             assert min(counts.values()) > 0, counts
             wait_until(lambda: daemon.metric("isocache_in_flight_bytes") == 0, "quiet")
             os.sync()
             return figure
 
-        quiet, loaded = in_turn(ROUNDS, p99, p99_under_load)
+        quiet, loaded, beside = in_turn(
+            TAIL_ROUNDS, p99, p99_under_load, lambda: p99_under_load(bystander)
+        )
     work = "p99 of 4 KiB hits during 100 MiB programs and uploads"
-    return [Row(work, "ms", loaded, "no load", quiet, 3.0)]
+    return [
+        Row(work, "ms", loaded, "no load", quiet, 3.0),
+        Row(
+            "The same, at a second daemon that gets none of them",
+            "ms",
+            beside,
+            "no load",
+            quiet,
+            None,
+        ),
+    ]
 
 
 def many_connections(folder: Path) -> list[Row]:
     with Daemon() as daemon:
-        result = load(daemon.port, stock(daemon, folder, random_bodies(100, 4096)), 10_000)
+        requests = stock(daemon, folder, random_bodies(100, 4096))
+        result = load(daemon.port, requests, 10_000, ms=2000)
         assert result["unanswered"] == 0, result
         peak = daemon.peak_memory() / 2**20
     return [Row("10,000 busy connections, no errors", "MiB", [peak], "the limit", [300], 1.0)]

@@ -154,10 +154,11 @@ Options Options::FromEnvironment() {
   if (const std::string wait = read("ISOCACHE_WAIT_SECONDS"); !wait.empty()) {
     double seconds = -1;
     const char* end = wait.data() + wait.size();
-    if (std::from_chars(wait.data(), end, seconds).ptr == end && seconds >= 0 && seconds <= 1e9) {
+    if (std::from_chars(wait.data(), end, seconds).ptr == end && seconds >= 0 &&
+        seconds <= 7 * 86400) {
       options.wait_timeout = std::chrono::milliseconds(static_cast<std::int64_t>(seconds * 1e3));
     } else {
-      refuse("ISOCACHE_WAIT_SECONDS", "a number of seconds");
+      refuse("ISOCACHE_WAIT_SECONDS", "a number from 0 to 604800");
     }
   }
   return options;

@@ -146,10 +146,9 @@ def test_a_waiter_takes_over_when_the_holder(start_daemon, client, done, end):
     assert Worker(daemon).get(mlir()).body == b"built"
 
 
-def test_a_waiter_gives_up_at_its_deadline(daemon, client, language, done):
+def test_a_waiter_gives_up_at_its_deadline(daemon, client, done):
     client(daemon.url).start_compile(done)
-    outcome = "timeout" if language == "cpp" else "miss"
-    assert client(daemon.url, wait_seconds=0.2).ask(executable="own") == (outcome, "own")
+    assert client(daemon.url, wait_seconds=0.2).ask(executable="own") == ("timeout", "own")
     assert daemon.requests("miss") == 2
     assert Worker(daemon).get(mlir()).body == b"own"
 

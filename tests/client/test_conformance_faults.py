@@ -29,10 +29,10 @@ def test_an_absent_daemon_costs_one_warning(client, tmp_path):
         assert url in warning
 
 
-def test_a_frozen_daemon_is_waited_for_once(daemon, client, language):
+def test_a_frozen_daemon_is_waited_for_once(daemon, client):
     worker = client(daemon.url)
     daemon.process.send_signal(signal.SIGSTOP)
-    assert worker.ask() == ("timeout" if language == "cpp" else "error", "built")
+    assert worker.ask() == ("timeout", "built")
     daemon.process.send_signal(signal.SIGCONT)
     assert worker.ask() == ("error", "built")
     assert len(worker.log) == 1

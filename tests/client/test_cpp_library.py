@@ -56,6 +56,7 @@ def test_an_untested_writer_sends_text(daemon, client, mode):
     [
         ({"mode": "readonly"}, "ISOCACHE_MODE is 'readonly'"),
         ({"level": "loose"}, "ISOCACHE_LEVEL is 'loose'"),
+        ({"wait_seconds": "604801"}, "ISOCACHE_WAIT_SECONDS is '604801'"),
         ({"wait_seconds": "1m"}, "ISOCACHE_WAIT_SECONDS is '1m'"),
         ({"namespace": "../x"}, "the namespace '../x'"),
         ({"token": "a\r\nb: c"}, "the token holds a space"),

@@ -61,6 +61,8 @@ class Client:
             _settings.setting("CERT_FILE", cert_file),
             _settings.setting("KEY_FILE", key_file),
         )
+        if tls_files.key and not tls_files.cert:
+            raise ValueError("ISOCACHE_KEY_FILE needs ISOCACHE_CERT_FILE")
         warn = Warner()
         secret = _settings.token(token)
         self._session = Session(

@@ -43,6 +43,11 @@ class Session(NamedTuple):
         except OSError as error:
             daemon.failed(error)
 
+    def report_declined(self, name: str, reason: str) -> None:
+        """Lets the daemon count a program that an adapter never sends."""
+        if daemon := next(in_order(self.daemons, self.namespace, ""), None):
+            self.report(daemon, kind="declined", name=name, detail=reason)
+
 
 class SendText(Exception):
     """The daemon's tables do not cover the writer of this bytecode."""
@@ -83,6 +88,7 @@ class Lookup:
         self._lease: Lease | None = None
         self._hit_identity: dict[str, str] = {}
         self._deadline = 0.0
+        self._waited = False
         self._want_lease = False
         self._may_ask_again = False
         self._rejected: set[str] = set()  # checksums of executables that are whole but of no use
@@ -115,6 +121,7 @@ class Lookup:
                 hit = self._find_at(daemon)
             except OSError as error:
                 daemon.failed(error)
+                self.outcome = "timeout" if isinstance(error, TimeoutError) else "error"
             else:
                 daemon.worked()
                 # Only a corrupt hit leaves an identity behind and gives nothing.
@@ -218,7 +225,8 @@ class Lookup:
             say(f"miss on {self._name}: {explanation}")
         if not missed:
             return self._conclude(answer)
-        self.outcome = "miss"
+        gave_up = self._waited and not self._lease and time.monotonic() >= self._deadline
+        self.outcome = "timeout" if gave_up else "miss"
         self._writable &= answer.field("read-only") != "1"
         return None
 
@@ -242,7 +250,7 @@ class Lookup:
             if answer.status == 409 and not with_program:
                 with_program = True
             elif answer.status == 202 and wait_ms:
-                with_program = False
+                with_program, self._waited = False, True
                 headers["Isocache-Program"] = quote(answer.field("program"), safe="")
                 time.sleep(max(asked + _SHORTEST_POLL_SECONDS - time.monotonic(), 0))
             else:

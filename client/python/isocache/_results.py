@@ -6,7 +6,9 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-Outcome = Literal["same-bytes", "equivalent", "waited", "miss", "declined", "error", "off"]
+Outcome = Literal[
+    "same-bytes", "equivalent", "waited", "miss", "declined", "error", "timeout", "off"
+]
 
 
 class Provenance(NamedTuple):

@@ -58,7 +58,9 @@ USELESS = {
 @pytest.mark.parametrize("fault", USELESS)
 def test_compiles_for_itself_warns_once_and_bypasses(short_deadlines, caplog, fault):
     with ScriptedDaemon(USELESS[fault]) as daemon, Client(daemon.url) as client:
-        assert [ask(client) for _ in range(3)] == [(b"own", "error")] * 3
+        first = "timeout" if fault.startswith(("silent", "trickles")) else "error"
+        assert ask(client) == (b"own", first)
+        assert [ask(client), ask(client)] == [(b"own", "error")] * 2
         wait_until(lambda: daemon.seen, "the request")
         assert len(daemon.seen) == 1
     [message] = caplog.messages
@@ -194,7 +196,7 @@ def test_an_endless_wait_ends_at_the_deadline_with_the_program_sent_once():
         return reply(202, program="cd" * 32) if "/lookup/" in request.path else miss(request)
 
     with ScriptedDaemon(pending) as daemon:
-        assert ask(Client(daemon.url, wait_seconds=1)) == (b"own", "miss")
+        assert ask(Client(daemon.url, wait_seconds=1)) == (b"own", "timeout")
     first, *again = [request for request in daemon.seen if "/lookup/" in request.path]
     assert first.body.endswith(b"\n{}") and 0 < len(again) <= 21
     assert all(r.body.endswith(b"\n") and r.headers["isocache-program"] == "cd" * 32 for r in again)

@@ -51,6 +51,8 @@ def test_a_field_that_is_not_text_is_refused_by_name():
         ("MODE", "readonly"),
         ("WAIT_SECONDS", "nan"),
         ("WAIT_SECONDS", "-1"),
+        ("WAIT_SECONDS", "604801"),
+        ("KEY_FILE", "key-without-certificate.pem"),
         ("TOKEN", "secret\r\nHost: x"),
         ("URL", "http://user:secret@localhost:1"),
     ],

@@ -14,13 +14,12 @@ from jax._src import config, distributed, monitoring
 
 from .. import _settings
 from .._client import Client
-from .._daemons import in_order
 from .._log import logger
 from .._lookup import Hit, Lookup, SendText
-from .._uploads import Uploads
 from . import _compare
 from ._job import Declined, Job
 from ._target import Targets
+from ._uploads import Uploads
 from ._vote import Election, Elections
 
 _EVENT = "/jax/compilation_cache/"
@@ -151,8 +150,7 @@ class Attempt:
         session = self._cache.session
         if session.explain:
             session.warn((self._job.name, reason), f"miss on {self._job.name}: declined: {reason}")
-        if daemon := next(in_order(session.daemons, session.namespace, ""), None):
-            session.report(daemon, kind="declined", name=self._job.name, detail=reason)
+        session.report_declined(self._job.name, reason)
 
     def _load(self) -> Any:
         if not self.hit:

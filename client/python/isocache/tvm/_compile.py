@@ -9,7 +9,6 @@ import tvm
 import tvm.relax
 
 from .._client import Client
-from .._daemons import in_order
 from .._log import say
 from . import _executable, _target
 from ._program import Program
@@ -87,5 +86,4 @@ def _functions(mod: Any) -> dict[str, Any]:
 def _decline(client: Client, name: str, reason: str) -> None:
     session = client._session
     session.warn(("tvm", reason), f"not caching {name}: {reason}")
-    if daemon := next(in_order(session.daemons, session.namespace, ""), None):
-        session.report(daemon, kind="declined", name=name, detail=reason)
+    session.report_declined(name, reason)

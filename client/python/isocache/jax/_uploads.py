@@ -9,8 +9,8 @@ import sys
 import threading
 from typing import NamedTuple
 
-from ._log import say
-from ._lookup import Lookup
+from .._log import say
+from .._lookup import Lookup
 
 _MAX_QUEUED_BYTES = 2 << 30
 _MAX_QUEUED_UPLOADS = 256  # Each may hold a lease, and so a thread and a connection.

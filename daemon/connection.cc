@@ -27,6 +27,8 @@ constexpr Clock::duration kMaxStall = 30s;
 constexpr Clock::duration kTimePerByte = 60us;
 // The most that one connection sends before the others get a turn.
 constexpr std::size_t kTurnBytes = 1 << 20;
+// And the most that it receives.
+constexpr std::size_t kReadTurnBytes = 64 << 10;
 // Up to here, copying a head and a body together costs less than the kernel's handling of two.
 constexpr std::size_t kJoinedBytes = 8 << 10;
 
@@ -181,12 +183,33 @@ Task<> Connection::Fill() {
   end_ += count;
 }
 
-Task<> Connection::Read(std::span<char> into) {
+Task<std::size_t> Connection::ReadSomeOn(Pool& pool, std::span<char> into) {
+  std::size_t done = 0;
+  co_await pool.Run([&] {
+    while (done < into.size()) {
+      const ssize_t count =
+          recv(socket_->plain.native_handle(), &into[done], into.size() - done, 0);
+      if (count <= 0) break;
+      done += count;
+    }
+  });
+  Timed(*this).Moved(done);
+  // The usual read waits for more, or finds the end.
+  if (done == 0) done = co_await ReadSome(into.first(1));
+  co_return done;
+}
+
+Task<> Connection::Read(std::span<char> into, Pool* pool) {
   std::size_t done = buffered().copy(into.data(), into.size());
   Consume(done);
   while (done < into.size()) {
-    const std::size_t count =
-        co_await ReadSome(into.subspan(done, std::min(into.size() - done, kTurnBytes / 4)));
+    const std::span<char> rest = into.subspan(done);
+    std::size_t count = 0;
+    if (pool != nullptr && !is_tls()) {
+      count = co_await ReadSomeOn(*pool, rest);
+    } else {
+      count = co_await ReadSome(rest.first(std::min(rest.size(), kReadTurnBytes)));
+    }
     if (count == 0) throw Disconnected("the request was cut short");
     done += count;
   }

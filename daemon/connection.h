@@ -35,7 +35,8 @@ class Connection {
   std::string_view buffered() const { return {buffer_.data() + begin_, end_ - begin_}; }
   void Consume(std::size_t bytes) { begin_ += bytes; }
   Task<> Fill();
-  Task<> Read(std::span<char> into);
+  // A pool, if given, spares the I/O thread the copying and the page faults, except over TLS.
+  Task<> Read(std::span<char> into, Pool* pool = nullptr);
   Task<> Skip(std::uint64_t bytes);
 
   Task<> Write(std::string_view first, std::string_view second = {});
@@ -59,6 +60,7 @@ class Connection {
   struct Socket;
   class Timed;
   Task<std::size_t> ReadSome(std::span<char> into);
+  Task<std::size_t> ReadSomeOn(Pool& pool, std::span<char> into);
   // As much as the plain socket takes without waiting.
   std::size_t WriteNow(std::string_view first, std::string_view second);
   Task<> AwaitWritable();

@@ -118,10 +118,10 @@ Task<> Exchange::Continue() {
   }
 }
 
-Task<> Exchange::Read(std::span<char> into) {
+Task<> Exchange::Read(std::span<char> into, Pool* pool) {
   if (into.size() > body_left_) throw BadRequest("the body is too short");
   co_await Continue();
-  co_await connection_.Read(into);
+  co_await connection_.Read(into, pool);
   body_left_ -= into.size();
 }
 

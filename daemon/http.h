@@ -46,7 +46,7 @@ class Exchange {
   std::string TextHeader(std::string_view name) const;
 
   std::uint64_t body_left() const { return body_left_; }
-  Task<> Read(std::span<char> into);
+  Task<> Read(std::span<char> into, Pool* pool = nullptr);
   // Up to a newline, which is dropped, or to the end of the body.
   Task<std::string> ReadLine(std::size_t limit);
 

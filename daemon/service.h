@@ -11,6 +11,8 @@
 
 namespace isocache::daemon {
 
+inline constexpr std::uint64_t kLargeProgramBytes = 2 << 20;
+
 struct Service {
   // Opens the store and starts the shared tier.
   Service(const Executor& executor, Config settings, Access tokens);
@@ -21,7 +23,7 @@ struct Service {
   Task<Budget::Share> Reserve(std::uint64_t bytes);
   // The pool for reading a program of this size: small ones never queue behind large ones.
   Pool& PoolFor(std::uint64_t program_bytes) {
-    return program_bytes < (2 << 20) ? reads : large_programs;
+    return program_bytes < kLargeProgramBytes ? reads : large_programs;
   }
 
   Executor io;

@@ -2,42 +2,44 @@
 
     PYTHONPATH=tests:client/python python tests/bench/fleet_hits.py [ROUNDS]
 
-wrk asks for one 256 KiB executable over one connection, of each daemon in turn. A second plain
-daemon shows the noise. Fails if the median ratio of latency or of CPU time is above 1.05.
+One connection asks each daemon in turn for a 256 KiB executable. A second plain daemon shows
+the noise. Fails if the median ratio of latency or of CPU time is above 1.05.
 """
 
 import hashlib
 import random
-import re
 import statistics
-import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
+from bench.peers.servers import http_get, load, pin, write_requests
 from isocache import Target
 from support.daemon import Daemon
 from support.fleet import S3, TARGET, Fleet, Job, cpu_seconds, drain
-from support.tools import program
 
-MICROSECONDS = {"us": 1, "ms": 1e3, "s": 1e6}
+ROUND_MS = 400
 
 
-def measure(daemon: Daemon, path: str) -> tuple[float, float]:
-    """The median latency and the daemon's CPU time for one hit, in microseconds."""
+def measure(daemon: Daemon, requests: Path) -> tuple[float, float]:
+    """The mean latency and the daemon's CPU time for one hit, in microseconds."""
     before = cpu_seconds(daemon)
-    command = [program("wrk"), "-t1", "-c1", "-d1s", "--latency", daemon.http_url + path]
-    report = subprocess.check_output(command, text=True)
-    assert "Non-2xx" not in report and "Socket errors" not in report, report
-    hits = int(re.findall(r"(\d+) requests in", report)[0])
-    number, unit = re.findall(r"50%\s+([\d.]+)(\w+)", report)[0]
-    return float(number) * MICROSECONDS[unit], (cpu_seconds(daemon) - before) / hits * 1e6
+    rate = load(daemon.port, requests, 1, ROUND_MS)["per_second"]
+    return 1e6 / rate, (cpu_seconds(daemon) - before) / (rate * ROUND_MS / 1000) * 1e6
 
 
 def main() -> None:
-    rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 15
+    rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 45
     job = Job(executable=random.Random(0).randbytes(256 << 10))
     spelling = hashlib.sha256(job.program.encode()).hexdigest()
     path = f"/v1/default/entries/structural/{spelling}/{Target(TARGET).digest}"
-    with S3() as s3, Fleet(s3) as fleet, Daemon() as plain, Daemon() as control:
+    with (
+        S3() as s3,
+        Fleet(s3) as fleet,
+        Daemon() as plain,
+        Daemon() as control,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         daemons = {
             "plain": plain,
             "shared": fleet.daemon(poll="10s", lease="15s"),
@@ -45,10 +47,12 @@ def main() -> None:
         }
         for daemon in daemons.values():
             job.run(daemon)
+            pin(daemon.process.pid)
         drain(daemons["shared"])
+        requests = write_requests(Path(folder) / "requests", [http_get(path)])
         names = list(daemons)
         samples = [
-            {name: measure(daemons[name], path) for name in names[i % 3 :] + names[: i % 3]}
+            {name: measure(daemons[name], requests) for name in names[i % 3 :] + names[: i % 3]}
             for i in range(rounds)
         ]
     worst = 0.0

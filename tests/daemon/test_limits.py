@@ -1,6 +1,11 @@
 import contextlib
 import functools
+import http.client
+import itertools
+import json
+import random
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -21,16 +26,33 @@ def head(path, length):
 
 def test_idle_and_stalled_connections_are_closed_and_leave_nothing(start_daemon):
     daemon = start_daemon("--idle-timeout", "1s", "--lease-time", "1s")
-    starts = [b"", b"GET /hea", head("PUT /kv/a/b", 5 << 20) + bytes(2 << 20)]
+    starts = [b"", b"GET /hea"]
+    for path in ("PUT /kv/a/b", "POST /v1/default/programs/structural"):
+        starts.append(head(path, 5 << 20) + bytes(2 << 20))
     for peer in [connect(daemon, start) for start in starts]:
         assert peer.recv(1) == b""
     assert daemon.request("GET", "/kv/a/b").status == 404
     wait_until(lambda: daemon.metric("isocache_in_flight_bytes") == 0, "the budget to return")
 
 
-def test_a_trickling_client_is_closed(start_daemon):
+def test_a_large_program_that_comes_in_fits_and_starts_arrives_whole(daemon):
+    source = mlir() + b"// " + random.Random(0).randbytes(2 << 20).hex().encode()
+    with connect(daemon, head("POST /v1/default/programs/structural", len(source))) as peer:
+        cuts = [0, 1, 2, 5000, 1 << 20, len(source) - 1, len(source)]
+        for start, end in itertools.pairwise(cuts):
+            time.sleep(0.05)
+            peer.sendall(source[start:end])
+        response = http.client.HTTPResponse(peer)
+        response.begin()
+        assert json.load(response)["spelling"] == sha256(source)
+
+
+@pytest.mark.parametrize(
+    "path, size", [("PUT /kv/a/b", 10_000), ("POST /v1/a/programs/exact", 3 << 20)]
+)
+def test_a_trickling_client_is_closed(start_daemon, path, size):
     daemon = start_daemon("--idle-timeout", "1s", "--lease-time", "1s")
-    peer = connect(daemon, head("PUT /kv/a/b", 10_000))
+    peer = connect(daemon, head(path, size))
     peer.settimeout(0.1)
     with pytest.raises(ConnectionError):
         for _ in range(300):

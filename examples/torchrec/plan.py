@@ -1,6 +1,6 @@
 """Caches TorchRec's sharding planner: the tables are the program, and the topology the target.
 
-Run it twice. It plans for GPUs but needs none.
+With `isocached` running, run it twice. It plans for GPUs but needs none.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Builds a small Relax network and a TIR kernel through isocache. Run it twice."""
+"""Builds a small Relax network and a TIR kernel through isocache. Run it twice, with a daemon."""
 
 import argparse
 import time

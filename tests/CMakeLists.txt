@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(benchmark REQUIRED)
 include(GoogleTest)
 
 # isocache_test(NAME SOURCES ... LIBRARIES ...): one GoogleTest program, run by CTest.

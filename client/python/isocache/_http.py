@@ -20,7 +20,7 @@ _MAX_HEAD_BYTES = 256 << 10
 _MAX_BODY_BYTES = 64 << 30
 _MAX_UNSIZED_BYTES = 4 << 30
 _WORK_BYTES_PER_SECOND = 10 << 20
-_ONE_WRITE_BYTES = 64 << 10
+_ONE_CALL_BYTES = 64 << 10
 
 
 class Nonsense(OSError):
@@ -42,7 +42,8 @@ class Response(NamedTuple):
 
     def field(self, name: str) -> str:
         """The header `Isocache-NAME`, decoded."""
-        return unquote(self.headers.get(f"isocache-{name}", ""))
+        value = self.headers.get(f"isocache-{name}", "")
+        return unquote(value) if "%" in value else value
 
     def seconds(self, name: str) -> float:
         """The header `Isocache-NAME-Ms`; 0 if it is absent or no number."""
@@ -79,7 +80,7 @@ class Connection:
                 # The daemon may have closed an idle connection. Any request can be repeated.
                 if isinstance(error, TimeoutError) or stream.received > before:
                     raise
-        self._reader = io.BufferedReader(self._connect())
+        self._reader = io.BufferedReader(self._connect(), _ONE_CALL_BYTES)
         return self._exchange(self._reader, request)
 
     def close(self) -> None:
@@ -114,7 +115,7 @@ class Connection:
             head += f"Content-Length: {size}\r\n"
         parts = [f"{head}\r\n".encode("ascii"), *request.body]
         stream.allow(STALL_SECONDS)
-        for part in [b"".join(parts)] if size < _ONE_WRITE_BYTES else parts:
+        for part in [b"".join(parts)] if size < _ONE_CALL_BYTES else parts:
             stream.send(part)
         stream.allow(STALL_SECONDS + request.wait_seconds + size / _WORK_BYTES_PER_SECOND)
 

@@ -80,10 +80,7 @@ class Lookup:
         self._spelling = hashlib.sha256(program).hexdigest()
         self._entry = f"{self._root}/entries/{level}/{self._spelling}/{target.digest}"
         self._producer = {"Isocache-Producer": producer} if producer else {}
-        self._labels = {
-            "Isocache-Name": quote(_unicode(name[:_MAX_NAME]), safe=""),
-            "Isocache-Writer": quote(_unicode(session.writer), safe=""),
-        }
+        self._given_name = name
         self._daemon: Daemon | None = None  # the one that answered
         self._lease: Lease | None = None
         self._hit_identity: dict[str, str] = {}
@@ -188,6 +185,13 @@ class Lookup:
         # A report removes the entry if the token allows it, and read-only changes nothing.
         if self._daemon and (kind == "verified" or self._session.mode != "read-only"):
             self._session.report(self._daemon, kind=kind, detail=detail, **self._hit_identity)
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        return {
+            "Isocache-Name": quote(_unicode(self._given_name[:_MAX_NAME]), safe=""),
+            "Isocache-Writer": quote(_unicode(self._session.writer), safe=""),
+        }
 
     def _daemons(self) -> Iterator[Daemon]:
         return in_order(self._session.daemons, self._session.namespace, self._target.digest)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import socket
 import threading
@@ -73,7 +74,10 @@ class Stream(io.RawIOBase):
             self._overdue += 1
             if self._overdue > _OVERDUE_TRIES:
                 raise TimeoutError("timed out")
-        self._socket.settimeout(max(left, _OVERDUE_SECONDS))
+        # Setting it is a system call, and the last value is nearly always close enough.
+        left = max(left, _OVERDUE_SECONDS)
+        if abs(left - (self._socket.gettimeout() or math.inf)) > _OVERDUE_SECONDS:
+            self._socket.settimeout(left)
 
     def _count(self, size: int) -> int:
         self._moved += size

@@ -42,6 +42,9 @@ class Files:
 def _stamp(value: str) -> _Stamp:
     """Path, inode, size and time of change of each file at or under `value`."""
     stamp: _Stamp = []
+    # Most values are no paths, and each compile asks again.
+    if not os.path.exists(value):
+        return stamp
     total = 0
     for count, path in enumerate(_paths(value)):
         if count > _MAX_FILES or total > _MAX_BYTES:

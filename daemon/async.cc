@@ -15,18 +15,18 @@ namespace isocache::daemon {
 
 namespace {
 
-// Nicer, and with a long slice, which from Linux 6.12 lets a thread that wakes preempt this one.
-// Not SCHED_IDLE: on a busy worker node, uploads would starve.
+// A long slice, from Linux 6.12, lets a thread that wakes preempt this one. The share of time stays
+// as it is: on a busy worker node, a nicer thread would take longer than clients wait.
 void BecomeBatchThread() {
   // The kernel's sched_attr, which older C libraries do not declare.
   const struct {
     std::uint32_t size = 48, policy = SCHED_BATCH;
     std::uint64_t flags = 0;
-    std::int32_t nice = getpriority(PRIO_PROCESS, 0) + 10, priority = 0;
+    std::int32_t nice = getpriority(PRIO_PROCESS, 0), priority = 0;
     std::uint64_t slice_ns = 20'000'000, deadline = 0, period = 0;
   } attributes;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
-  // However nice, a busy thread now and then holds its core until the next tick. So one core is
+  // Even so, a busy thread now and then holds its core until the next tick. So one core is
   // left to hits.
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) < 2) return;

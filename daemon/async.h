@@ -46,7 +46,7 @@ class Signal {
 // Threads for work that blocks or computes.
 class Pool {
  public:
-  // kBatch threads give way to the I/O thread, and to the workers on the same machine.
+  // kBatch threads give way to the I/O thread.
   enum class Priority { kNormal, kBatch };
   Pool(const Executor& io, unsigned threads, Priority priority);
   ~Pool();

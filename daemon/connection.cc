@@ -250,12 +250,10 @@ std::size_t Connection::WriteNow(std::string_view first, std::string_view second
 Task<> Connection::Write(std::string_view first, std::string_view second) {
   // Other requests that are ready go first. Answers then leave in bursts, which wake a client less.
   co_await asio::post(socket_->plain.get_executor(), kAwait);
-  // Most answers leave at once, and need no look at the clock.
-  std::optional<Timed> timed;
+  Timed timed(*this);
   while (!first.empty() || !second.empty()) {
     std::size_t count = 0;
     if (is_tls()) {
-      if (!timed) timed.emplace(*this);
       const std::array<asio::const_buffer, 2> buffers{asio::buffer(first), asio::buffer(second)};
       boost::system::error_code error;
       std::tie(error, count) = co_await socket_->tls->async_write_some(buffers, kAwaitResult);
@@ -266,9 +264,7 @@ Task<> Connection::Write(std::string_view first, std::string_view second) {
     const std::size_t of_first = std::min(count, first.size());
     first.remove_prefix(of_first);
     second.remove_prefix(count - of_first);
-    if (!timed && first.empty() && second.empty()) break;
-    if (!timed) timed.emplace(*this);
-    timed->Moved(count);
+    timed.Moved(count);
     if (!is_tls() && !(first.empty() && second.empty())) co_await AwaitWritable();
   }
 }

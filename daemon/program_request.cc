@@ -65,7 +65,8 @@ Task<Buffer> ReadProgramBytes(Call& call) {
                         std::to_string(normalize::kMaxProgramBytes));
   }
   Buffer bytes = co_await Buffer::Allocate(call.service, size);
-  co_await call.http.Read(bytes.span(), size < kLargeProgramBytes ? nullptr : &call.service.writes);
+  co_await call.http.Read(bytes.span(),
+                          size < kLargeProgramBytes ? nullptr : &call.service.receives);
   call.service.metrics.CountProgramBytes(call.ns, size);
   co_return bytes;
 }

@@ -34,6 +34,7 @@ Service::Service(const Executor& executor, Config settings, Access tokens)
       shared(StartSharedTier(*store, config.shared)),
       reads(io, Cores() + 2, Pool::Priority::kNormal),
       writes(io, std::max(8U, Cores()), Pool::Priority::kBatch),
+      receives(io, std::max(1U, Cores() / 4), Pool::Priority::kBatch),
       large_programs(io, std::max(1U, Cores() / 2), Pool::Priority::kBatch),
       explanations(io, 1, Pool::Priority::kBatch),
       operations(io, kMaxOperations, Pool::Priority::kBatch) {}

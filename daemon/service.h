@@ -38,6 +38,7 @@ struct Service {
   // Apart, so that a hit never queues behind a sync, a huge program or an operator's scan.
   Pool reads;
   Pool writes;
+  Pool receives;  // of large programs
   Pool large_programs;
   Pool explanations;
   Pool operations;

@@ -14,8 +14,6 @@ import train
 from jax._src import compilation_cache, compiler
 from jax._src.lib.mlir import ir
 
-from isocache.jax._job import Job
-
 HITS_PER_ROUND = 7
 
 
@@ -52,6 +50,8 @@ def time_calls(clock: Callable[[], float], **places: tuple[Any, str]) -> dict[st
 
 def hit(layers: int) -> None:
     """For each line of input, times JAX's entry point up to where the bytes would go to XLA."""
+    from isocache.jax._job import Job  # Not at the top, where the peer's warm start would pay.
+
     lowered = lowered_step(layers)
     entry, arguments = compiler.compile_or_get_cached, []
     compiler.compile_or_get_cached = lambda *given: (arguments.extend(given), entry(*given))[1]
@@ -91,6 +91,8 @@ def script(layers: int) -> None:
 
 def cold(layers: int) -> None:
     """CPU seconds from lowered module to loaded executable, starting when told to."""
+    from isocache.jax._job import Job
+
     lowered = lowered_step(layers)
     seconds = time_calls(
         time.process_time, compiling=(compiler, "backend_compile_and_load"), loading=(Job, "load")

@@ -3,6 +3,7 @@ import functools
 import http.client
 import itertools
 import json
+import os
 import random
 import socket
 import time
@@ -126,3 +127,15 @@ def test_large_targets_of_waiters_count_as_in_flight(daemon):
     with ThreadPoolExecutor(1) as pool:
         pool.submit(Worker(daemon).lookup, mlir(), target, wait_ms=2000)
         wait_until(lambda: daemon.metric("isocache_in_flight_bytes") > 2e6, "the reservation")
+
+
+def test_threads_for_bulk_work_leave_a_core_free_but_keep_their_share(daemon):
+    Worker(daemon).put(mlir() + b" " * (3 << 20), b"code")
+    pid = daemon.process.pid
+    threads = [int(thread) for thread in os.listdir(f"/proc/{pid}/task")]
+    batch = [thread for thread in threads if os.sched_getscheduler(thread) == os.SCHED_BATCH]
+    cores = sorted(os.sched_getaffinity(pid))
+    assert len(batch) >= 3 and pid not in batch
+    for thread in batch:
+        assert sorted(os.sched_getaffinity(thread)) == (cores[:-1] or cores)
+        assert os.getpriority(os.PRIO_PROCESS, thread) == os.getpriority(os.PRIO_PROCESS, pid)

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import socket
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -130,6 +131,8 @@ def test_large_targets_of_waiters_count_as_in_flight(daemon):
 
 
 def test_threads_for_bulk_work_leave_a_core_free_but_keep_their_share(daemon):
+    if subprocess.run(["chrt", "--batch", "0", "true"]).returncode != 0:
+        pytest.skip("this kernel or sandbox has no SCHED_BATCH")
     Worker(daemon).put(mlir() + b" " * (3 << 20), b"code")
     pid = daemon.process.pid
     threads = [int(thread) for thread in os.listdir(f"/proc/{pid}/task")]

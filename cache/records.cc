@@ -9,8 +9,10 @@ bool Filter::Matches(const Entry& entry) const {
     const auto found = entry.target.find(wanted.first);
     return found != entry.target.end() && found->second == wanted.second;
   };
-  return entry.key.ns == ns && (!fingerprint || entry.fingerprint == *fingerprint) &&
-         (!writer || entry.writer == *writer) &&
+  // With tokens, a writer is TOKEN-NAME/user@host.
+  const bool by_writer =
+      !writer || entry.writer == *writer || entry.writer.starts_with(*writer + '/');
+  return entry.key.ns == ns && (!fingerprint || entry.fingerprint == *fingerprint) && by_writer &&
          (!created_before_ms || entry.created_ms < *created_before_ms) &&
          std::ranges::all_of(target, has_field);
 }

@@ -92,7 +92,8 @@ class CommandLine {
   CLI::App* WithFilter(CLI::App* app) {
     AddCondition(app, "--fingerprint", arguments_.fingerprint, "Only this program's entries");
     AddList(app, "--target", arguments_.target, "KEY=VALUE", "Only those with this target field");
-    AddCondition(app, "--writer", arguments_.writer, "Only those written by this user@host");
+    AddCondition(app, "--writer", arguments_.writer,
+                 "Only those of this writer, or of this token's name");
     AddCondition(app, "--older-than", arguments_.older_than, "Only those older than 12h, 30d, ...");
     return app;
   }

@@ -8,6 +8,9 @@
 namespace isocache::normalize {
 namespace {
 
+// Unrelated programs smaller than this share samples by chance: all start and end alike.
+constexpr std::size_t kLeastSampledOperations = 12;
+
 std::uint64_t Mix(std::uint64_t hash, std::uint64_t next) {
   const std::uint64_t mixed = (std::rotl(hash, 23) ^ next) * 0x9E3779B97F4A7C15;
   return mixed ^ mixed >> 32;
@@ -23,6 +26,7 @@ struct Sketch {
   std::uint64_t shapes = 0;    // survives a changed constant or attribute
   std::uint64_t skeleton = 0;  // survives a changed shape too
   std::array<std::uint64_t, 3> samples{~0ULL, ~0ULL, ~0ULL};  // each survives most small edits
+  bool samples_tell = true;
 
   void Sample(std::uint64_t feature) {
     for (std::size_t i = 0; i < samples.size(); ++i) {
@@ -39,6 +43,7 @@ Sketch SketchOperations(const Graph& graph) {
     return hashes[id];
   };
   Sketch sketch;
+  std::size_t operations = 0;
   for (const NodeId unit : graph.units) {
     std::uint64_t last = 0;
     std::uint64_t last_two = 0;
@@ -53,8 +58,10 @@ Sketch SketchOperations(const Graph& graph) {
       sketch.Sample(Mix(last_two, name));
       last_two = Mix(last, name);
       last = name;
+      ++operations;
     }
   }
+  sketch.samples_tell = operations >= kLeastSampledOperations;
   return sketch;
 }
 
@@ -87,6 +94,7 @@ std::vector<std::string> FindLikeness(const Graph& graph, std::string_view name)
   std::vector<std::string> keys{LikenessKey('t', Mix(sketch.shapes, form)),
                                 LikenessKey('o', Mix(sketch.skeleton, form))};
   if (!name.empty()) keys.push_back(LikenessKey('n', HashBytes(name)));
+  if (!sketch.samples_tell) return keys;
   for (const std::uint64_t sample : sketch.samples) {
     keys.push_back(
         LikenessKey(static_cast<char>('0' + (&sample - sketch.samples.data())), Mix(sample, form)));

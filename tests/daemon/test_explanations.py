@@ -43,6 +43,22 @@ def test_a_miss_is_explained_alike_on_request_in_the_list_and_in_metrics(
     assert daemon.metric("isocache_misses_total") == 1
 
 
+def test_a_likeness_in_part_counts_for_a_long_program_and_not_for_a_tiny_one(daemon):
+    def chain(name, *operations):
+        lines = (f"%{i + 1} = stablehlo.{op} %{i} : tensor<f32>" for i, op in enumerate(operations))
+        body = "\n".join([*lines, f"return %{len(operations)} : tensor<f32>"])
+        return f"module @{name} {{ func.func @main(%0: tensor<f32>) {{\n{body}\n}} }}".encode()
+
+    long = ["abs", "sine", "cosine", "tanh", "log", "sqrt", "rsqrt", "floor", "ceil", "sign"] * 2
+    for namespace, start, kind in [
+        ("long", long, "changed-program"),
+        ("tiny", long[:3], "new-program"),
+    ]:
+        worker = Worker(daemon, namespace)
+        worker.put(chain("one", *start), b"code")
+        assert worker.explain(chain("two", *start, "negate"))["class"] == kind
+
+
 def test_a_hit_is_explained_by_its_provenance(worker):
     explanation = worker.explain(mlir())
     assert explanation["class"] == "hit"
@@ -55,6 +71,18 @@ def test_a_purged_entry_is_explained_as_evicted(worker):
     assert (done["done"], done["changed"]) == (True, 1)
     explanation = worker.explain(mlir())
     assert (explanation["class"], "purged" in explanation["message"]) == ("evicted", True)
+
+
+def test_a_tokens_name_selects_all_that_it_wrote_and_nothing_else(daemon):
+    worker = Worker(daemon)
+    for number, writer in enumerate(["ci", "ci/a@x", "ci/b@y", "ci2/a@x", "dev/ci/a@x", "ci@x"]):
+        worker.put(mlir(f"{number}.0"), b"code", writer=writer)
+    lines = map(json.loads, worker.send("GET", "entries?writer=ci").body.splitlines())
+    assert sorted(line["entry"]["writer"] for line in lines if "entry" in line) == [
+        "ci",
+        "ci/a@x",
+        "ci/b@y",
+    ]
 
 
 def test_another_namespace_learns_nothing(daemon, worker):

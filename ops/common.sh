@@ -14,11 +14,14 @@ usage() {
   exit "$1"
 }
 
+# ops/bench leaves this to Python.
+[[ ${1:-} != @(-h|--help) || $script == */bench ]] || usage 0
+
 # configure FOLDER [CMAKE_OPTION...]: keeps the generator of a folder that was configured by hand.
 configure() {
   local generator=(-G Ninja)
   [[ -f $1/CMakeCache.txt ]] && generator=()
-  cmake -S . -B "$1" "${generator[@]}" --log-level=WARNING "${@:2}"
+  cmake -S . -B "$1" "${generator[@]}" --log-level=WARNING -DISOCACHE_TESTS=ON "${@:2}"
 }
 
 # compile FOLDER [TARGET...]

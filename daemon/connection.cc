@@ -156,19 +156,13 @@ Task<std::size_t> Connection::ReadSome(std::span<char> into) {
 Task<bool> Connection::AwaitRequest() {
   if (begin_ == end_) {
     if (buffer_.size() > kBufferBytes) std::string(kBufferBytes, '\0').swap(buffer_);
-    begin_ = end_ = 0;
-    if (!is_tls()) {
-      // On a busy daemon, the next request has often come by the time the others have had a turn.
-      co_await asio::post(socket_->plain.get_executor(), kAwait);
-      end_ = std::max<ssize_t>(
-          recv(socket_->plain.native_handle(), buffer_.data(), buffer_.size(), 0), 0);
-    }
-    if (end_ == 0) {
-      patience_ = idle_timeout_;
-      idle_ = true;
-      end_ = co_await ReadSome(buffer_);
-      idle_ = false;
-    }
+    patience_ = idle_timeout_;
+    idle_ = true;
+    begin_ = 0;
+    // Yielding first would often save a read that finds nothing, but busy connections would then
+    // never go back to epoll, and thousands of them would starve the rest.
+    end_ = co_await ReadSome(buffer_);
+    idle_ = false;
   }
   patience_ = std::min(kMaxStall, idle_timeout_);
   co_return begin_ != end_;

@@ -33,6 +33,8 @@ def main() -> None:
         print(f"measuring {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as folder:
             results[name] = PARTS[name](Path(folder))
+        if name != "edits":  # Shown now too, in case a later part fails.
+            print(*rows.table(results[name]).splitlines()[2:], sep="\n", file=sys.stderr)
     edited = results.pop("edits", [])
     measured = [row for part in results.values() for row in part]
     if options.json:

@@ -17,9 +17,11 @@ std::uint64_t MemoryOf(const HotEntry& hot) {
   return bytes + (hot.body.bytes ? hot.body.bytes->capacity() : 0);
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): no result outlives its expression.
 const EntryKey& KeyOf(const EntryKey& key) { return key; }
 const EntryKey& KeyOf(std::list<HotEntry>::iterator node) { return node->entry->key; }
 const SpellingKey& KeyOf(const SpellingKey& key) { return key; }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 const SpellingKey& KeyOf(std::list<std::pair<SpellingKey, Digest>>::iterator node) {
   return node->first;
 }

@@ -42,8 +42,7 @@ class Response(NamedTuple):
 
     def field(self, name: str) -> str:
         """The header `Isocache-NAME`, decoded."""
-        value = self.headers.get(f"isocache-{name}", "")
-        return unquote(value) if "%" in value else value
+        return unquote(self.headers.get(f"isocache-{name}", ""))
 
     def seconds(self, name: str) -> float:
         """The header `Isocache-NAME-Ms`; 0 if it is absent or no number."""

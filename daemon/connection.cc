@@ -13,12 +13,13 @@
 #include <optional>
 
 #include "daemon/config.h"
+#include "daemon/poller.h"
 
 namespace isocache::daemon {
 namespace {
 
 using namespace std::chrono_literals;
-using PlainSocket = asio::basic_stream_socket<asio::generic::stream_protocol, Executor>;
+using AsioSocket = asio::basic_stream_socket<asio::generic::stream_protocol, Executor>;
 
 constexpr auto kAwaitResult = asio::as_tuple(kAwait);
 constexpr std::size_t kBufferBytes = 4096;
@@ -31,6 +32,21 @@ constexpr std::size_t kTurnBytes = 1 << 20;
 constexpr std::size_t kReadTurnBytes = 64 << 10;
 // Up to here, copying a head and a body together costs less than the kernel's handling of two.
 constexpr std::size_t kJoinedBytes = 8 << 10;
+
+// Clock::now() to within a few milliseconds, at a fraction of its cost.
+Clock::time_point CoarseNow() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return Clock::time_point(std::chrono::seconds(now.tv_sec) +
+                           std::chrono::nanoseconds(now.tv_nsec));
+}
+
+// Nothing if the socket has no bytes yet, and 0 if it never will.
+std::optional<std::size_t> Receive(int fd, std::span<char> into) {
+  const ssize_t count = recv(fd, into.data(), into.size(), 0);
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
+  return std::max<ssize_t>(count, 0);
+}
 
 }  // namespace
 
@@ -70,43 +86,64 @@ std::shared_ptr<TlsContext> LoadTls(const TlsFiles& files) {
   return tls;
 }
 
+// Has either `plain` or `tls`.
 struct Connection::Socket {
-  PlainSocket plain;
+  Socket(Poller& poller, int descriptor, int family, std::shared_ptr<TlsContext> tls_context)
+      : io(poller.io()), fd(descriptor), context(std::move(tls_context)) {
+    AsioSocket under_tls(io);
+    try {
+      if (context) under_tls.assign({family, 0}, fd);
+      if (!context) plain.emplace(poller, fd);
+    } catch (...) {
+      close(fd);
+      throw;
+    }
+    if (context) tls.emplace(std::move(under_tls), context->context);
+  }
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+  ~Socket() {
+    plain.reset();
+    if (!tls) close(fd);
+  }
+
+  Executor io;
+  int fd;
   std::shared_ptr<TlsContext> context;
-  std::optional<asio::ssl::stream<PlainSocket&>> tls;
+  std::optional<Poller::Watch> plain;
+  std::optional<asio::ssl::stream<AsioSocket>> tls;
 };
 
 // Runs the deadline while the daemon waits for the client, and only then.
 class Connection::Timed {
  public:
   explicit Timed(Connection& connection) : connection_(connection) {
-    connection_.deadline_ = Clock::now() + connection_.patience_;
+    connection_.deadline_ = CoarseNow() + connection_.patience_;
   }
   Timed(const Timed&) = delete;
   Timed& operator=(const Timed&) = delete;
   ~Timed() {
     connection_.patience_ =
-        std::exchange(connection_.deadline_, Clock::time_point::max()) - Clock::now();
+        std::exchange(connection_.deadline_, Clock::time_point::max()) - CoarseNow();
   }
   void Moved(std::size_t bytes) {
     connection_.deadline_ =
         std::min(connection_.deadline_ + kTimePerByte * static_cast<std::int64_t>(bytes),
-                 Clock::now() + std::min(kMaxStall, connection_.idle_timeout_));
+                 CoarseNow() + std::min(kMaxStall, connection_.idle_timeout_));
   }
 
  private:
   Connection& connection_;
 };
 
-Connection::Connection(const Executor& io, int fd, int family, std::shared_ptr<TlsContext> tls,
+Connection::Connection(Poller& poller, int fd, int family, std::shared_ptr<TlsContext> tls,
                        Clock::duration idle_timeout)
-    : socket_(std::make_unique<Socket>(PlainSocket(io, {family, 0}, fd), std::move(tls))),
+    : socket_(std::make_unique<Socket>(poller, fd, family, std::move(tls))),
       buffer_(kBufferBytes, '\0'),
       idle_timeout_(idle_timeout),
       patience_(std::min(kMaxStall, idle_timeout)) {
   static std::uint64_t last_id = 0;
   id_ = ++last_id;
-  socket_->plain.non_blocking(true);
   if (family == AF_UNIX) {
     // Unix sockets do not tune their buffer; a larger one saves switches on large executables.
     const int bytes = 1 << 20;
@@ -115,7 +152,6 @@ Connection::Connection(const Executor& io, int fd, int family, std::shared_ptr<T
     const int on = 1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   }
-  if (socket_->context) socket_->tls.emplace(socket_->plain, socket_->context->context);
 }
 
 Connection::~Connection() = default;
@@ -123,13 +159,11 @@ Connection::~Connection() = default;
 bool Connection::is_tls() const { return socket_->tls.has_value(); }
 
 bool Connection::PeerHasLeft() const {
-  pollfd watched{socket_->plain.native_handle(), POLLRDHUP, 0};
-  return watched.fd < 0 || poll(&watched, 1, 0) > 0;
+  pollfd watched{socket_->fd, POLLRDHUP, 0};
+  return poll(&watched, 1, 0) > 0;
 }
 
-void Connection::Close() {
-  if (socket_->plain.is_open()) shutdown(socket_->plain.native_handle(), SHUT_RDWR);
-}
+void Connection::Close() { shutdown(socket_->fd, SHUT_RDWR); }
 
 Task<> Connection::Handshake() {
   if (!is_tls()) co_return;
@@ -140,17 +174,19 @@ Task<> Connection::Handshake() {
 }
 
 Task<std::size_t> Connection::ReadSome(std::span<char> into) {
-  const asio::mutable_buffer buffer(into.data(), into.size());
   Timed timed(*this);
-  std::tuple<boost::system::error_code, std::size_t> result;
+  std::optional<std::size_t> count;
   if (is_tls()) {
-    result = co_await socket_->tls->async_read_some(buffer, kAwaitResult);
-  } else {
-    result = co_await socket_->plain.async_read_some(buffer, kAwaitResult);
+    const asio::mutable_buffer buffer(into.data(), into.size());
+    const auto [error, received] = co_await socket_->tls->async_read_some(buffer, kAwaitResult);
+    count = error ? 0 : received;
   }
-  const std::size_t count = std::get<0>(result) ? 0 : std::get<1>(result);
-  timed.Moved(count);
-  co_return count;
+  while (!count) {
+    co_await socket_->plain->Readable();
+    count = Receive(socket_->fd, into);
+  }
+  timed.Moved(*count);
+  co_return *count;
 }
 
 Task<bool> Connection::AwaitRequest() {
@@ -159,8 +195,6 @@ Task<bool> Connection::AwaitRequest() {
     patience_ = idle_timeout_;
     idle_ = true;
     begin_ = 0;
-    // Yielding first would often save a read that finds nothing, but busy connections would then
-    // never go back to epoll, and thousands of them would starve the rest.
     end_ = co_await ReadSome(buffer_);
     idle_ = false;
   }
@@ -181,8 +215,7 @@ Task<std::size_t> Connection::ReadSomeOn(Pool& pool, std::span<char> into) {
   std::size_t done = 0;
   co_await pool.Run([&] {
     while (done < into.size()) {
-      const ssize_t count =
-          recv(socket_->plain.native_handle(), &into[done], into.size() - done, 0);
+      const ssize_t count = recv(socket_->fd, &into[done], into.size() - done, 0);
       if (count <= 0) break;
       done += count;
     }
@@ -218,13 +251,8 @@ Task<> Connection::Skip(std::uint64_t bytes) {
   }
 }
 
-Task<> Connection::AwaitWritable() {
-  const auto [error] = co_await socket_->plain.async_wait(PlainSocket::wait_write, kAwaitResult);
-  if (error) throw Disconnected(error.message());
-}
-
 std::size_t Connection::WriteNow(std::string_view first, std::string_view second) {
-  const int fd = socket_->plain.native_handle();
+  const int fd = socket_->fd;
   ssize_t count = 0;
   if (first.size() + second.size() <= kJoinedBytes) {
     std::array<char, kJoinedBytes> joined;
@@ -243,7 +271,7 @@ std::size_t Connection::WriteNow(std::string_view first, std::string_view second
 
 Task<> Connection::Write(std::string_view first, std::string_view second) {
   // Other requests that are ready go first. Answers then leave in bursts, which wake a client less.
-  co_await asio::post(socket_->plain.get_executor(), kAwait);
+  co_await asio::post(socket_->io, kAwait);
   Timed timed(*this);
   while (!first.empty() || !second.empty()) {
     std::size_t count = 0;
@@ -259,21 +287,21 @@ Task<> Connection::Write(std::string_view first, std::string_view second) {
     first.remove_prefix(of_first);
     second.remove_prefix(count - of_first);
     timed.Moved(count);
-    if (!is_tls() && !(first.empty() && second.empty())) co_await AwaitWritable();
+    if (!is_tls() && !(first.empty() && second.empty())) co_await socket_->plain->Writable();
   }
 }
 
 void Connection::Cork(bool corked) {
   const int value = corked ? 1 : 0;
-  setsockopt(socket_->plain.native_handle(), IPPROTO_TCP, TCP_CORK, &value, sizeof value);
+  setsockopt(socket_->fd, IPPROTO_TCP, TCP_CORK, &value, sizeof value);
 }
 
 Task<> Connection::SendFile(int fd, std::uint64_t offset, std::uint64_t size) {
   Timed timed(*this);
   auto position = static_cast<off_t>(offset);
   while (size > 0) {
-    const ssize_t count = sendfile(socket_->plain.native_handle(), fd, &position,
-                                   std::min<std::uint64_t>(size, 2 * kTurnBytes));
+    const ssize_t count =
+        sendfile(socket_->fd, fd, &position, std::min<std::uint64_t>(size, 2 * kTurnBytes));
     if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {
       throw Disconnected("the executable could not be sent whole");
     }
@@ -281,17 +309,20 @@ Task<> Connection::SendFile(int fd, std::uint64_t offset, std::uint64_t size) {
       size -= count;
       timed.Moved(count);
     }
-    if (size > 0) co_await AwaitWritable();
+    if (size > 0) co_await socket_->plain->Writable();
   }
 }
 
 Task<> Connection::Linger() {
-  shutdown(socket_->plain.native_handle(), SHUT_WR);
+  shutdown(socket_->fd, SHUT_WR);
   deadline_ = Clock::now() + 2s;
-  for (bool open = true; open;) {
-    const auto [error, count] = co_await socket_->plain.async_read_some(
-        asio::mutable_buffer(buffer_.data(), buffer_.size()), kAwaitResult);
-    open = !error && !Overdue(Clock::now());
+  while (!Overdue(Clock::now())) {
+    if (is_tls()) {
+      co_await socket_->tls->next_layer().async_wait(AsioSocket::wait_read, kAwaitResult);
+    } else {
+      co_await socket_->plain->Readable();
+    }
+    if (Receive(socket_->fd, buffer_) == 0) break;
   }
 }
 

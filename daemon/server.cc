@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "daemon/listener.h"
+#include "daemon/poller.h"
 #include "daemon/routes.h"
 
 namespace isocache::daemon {
@@ -47,6 +48,7 @@ class Server {
         max_connections_(ConnectionsAllowed(config.max_connections)),
         tls_(std::move(credentials.tls)),
         service_(io, std::move(config), std::move(credentials.access)),
+        poller_(io),
         wake_(io) {
     for (Address address : service_.config.listen) {
       const int fd = Listen(address, service_.config.socket_mode);
@@ -81,20 +83,26 @@ class Server {
       sockaddr_storage peer{};
       socklen_t size = sizeof peer;
       const int fd = accept4(listener.socket.native_handle(), reinterpret_cast<sockaddr*>(&peer),
-                             &size, SOCK_CLOEXEC);
+                             &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
       if (fd >= 0) {
-        auto connection = std::make_unique<Connection>(
-            service_.io, fd, listener.address.path.empty() ? peer.ss_family : AF_UNIX,
-            listener.address.tls ? tls_ : nullptr, service_.config.idle_timeout);
-        connections_.insert(connection.get());
-        service_.connections = connections_.size();
-        Spawn(service_.io, Converse(std::move(connection), listener.address));
+        Admit(fd, listener.address.path.empty() ? peer.ss_family : AF_UNIX, listener.address);
       } else if (errno == EAGAIN) {
         co_await listener.socket.async_wait(Descriptor::wait_read, asio::as_tuple(kAwait));
       } else if (errno != ECONNABORTED) {
         co_await Sleep(service_.io, 20ms);
       }
     }
+  }
+
+  // A failure here, such as the kernel's limit on watched sockets, must not end the listener.
+  void Admit(int fd, int family, const Address& address) try {
+    auto connection = std::make_unique<Connection>(
+        poller_, fd, family, address.tls ? tls_ : nullptr, service_.config.idle_timeout);
+    connections_.insert(connection.get());
+    service_.connections = connections_.size();
+    Spawn(service_.io, Converse(std::move(connection), address));
+  } catch (const std::exception& error) {
+    Log(LogLevel::kWarning, "a connection was dropped", {{"error", error.what()}});
   }
 
   Task<> Converse(std::unique_ptr<Connection> connection, const Address& address) {
@@ -175,6 +183,7 @@ class Server {
   std::size_t max_connections_;
   std::shared_ptr<TlsContext> tls_;
   Service service_;
+  Poller poller_;
   Signal wake_;
   std::list<Listener> listeners_;
   std::unordered_set<Connection*> connections_;

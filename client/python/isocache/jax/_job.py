@@ -31,12 +31,12 @@ class Job:
         self.ranks: list[int] = sorted({device.process_index for device in devices})
 
     def bytecode(self) -> bytes | None:
-        """Version 4, which the daemon reads with no table of operations. None if it is unsafe."""
+        """In the version that is quickest to write and keeps all content. None if it is unsafe."""
         if self.module.context.allow_unregistered_dialects:
             return None  # It would silently drop the properties of unregistered operations.
         written = io.BytesIO()
         try:
-            self.module.operation.write_bytecode(written, desired_version=4)
+            self.module.operation.write_bytecode(written, desired_version=1)
         except ValueError:
             return None
         return written.getvalue()

@@ -64,7 +64,7 @@ void Poller::ResumeReady() {
       watch.waiter_.reset();
       --waiters_;
       resume();
-    } else {
+    } else if (watch.events_ != kNoEvents) {
       watch.Control(EPOLL_CTL_MOD, kNoEvents);
     }
   }

@@ -81,7 +81,8 @@ Task<> PutKv(Call& call) {
 Task<> DeleteKv(Call& call) {
   const cache::EntryKey key = KvKey(call.ns, KeyText(call));
   const bool removed = co_await RemoveEverywhere(call.service, key, std::nullopt, "purged");
-  co_await call.http.Reply(removed ? 204 : 404);
+  // With a shared tier, the value may be elsewhere, and the tombstone removes it there.
+  co_await call.http.Reply(removed || call.service.shared ? 204 : 404);
 }
 
 // Keys are flat, so every folder that a WebDAV client asks about exists.

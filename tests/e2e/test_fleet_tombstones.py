@@ -181,9 +181,12 @@ def test_kv_values_are_shared_overwritten_and_deleted(fleet):
         return {reply.body if reply.status == 200 else None for reply in replies}
 
     for writer, value in (first, b"one"), (third, b"two"), (second, b"one"), (third, None):
-        writer.request("PUT" if value else "DELETE", "/kv/default/a/key", value)
+        reply = writer.request("PUT" if value else "DELETE", "/kv/default/a/key", value)
+        assert reply.status == (201 if value else 204)
         wait_until(lambda value=value: values() == {value}, f"the value {value}")
-    assert fleet.daemon().request("GET", "/kv/default/a/key").status == 404
+    newcomer = fleet.daemon()
+    assert newcomer.request("GET", "/kv/default/a/key").status == 404
+    assert newcomer.request("DELETE", "/kv/default/a/key").status == 204
     assert fleet.valkey.leases() == []
 
 

@@ -25,8 +25,10 @@ install(FILES tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME isocache.conf)
 install(FILES isocached.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/isocache)
 install(DIRECTORY ../prometheus ../grafana DESTINATION ${CMAKE_INSTALL_DATADIR}/isocache
   FILES_MATCHING PATTERN *.yml PATTERN *.json PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+# Laid out as in the source tree, so that the manual's links to the examples hold.
+install(DIRECTORY ../../docs ../../examples DESTINATION ${CMAKE_INSTALL_DOCDIR}
+  PATTERN __pycache__ EXCLUDE)
+install(FILES ../../README.md ../../LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 set(CPACK_PACKAGE_CONTACT "The isocache authors" CACHE STRING "The Maintainer field of the .deb")
 set(CPACK_GENERATOR DEB)

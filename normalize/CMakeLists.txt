@@ -1,6 +1,6 @@
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
-add_library(isocache_normalize STATIC
+set(reading
   graph/graph.cc
   graph/messages.cc
   graph/scalars.cc
@@ -23,7 +23,8 @@ add_library(isocache_normalize STATIC
   readers/mlir_patterns.cc
   readers/mlir_scopes.cc
   readers/mlir_syntax.cc
-  readers/text_cursor.cc
+  readers/text_cursor.cc)
+set(canonicalizing
   rules/attributes.cc
   rules/callbacks.cc
   rules/function_order.cc
@@ -38,8 +39,11 @@ add_library(isocache_normalize STATIC
   output/term_text.cc
   output/unreached.cc
   normalize.cc)
+add_library(isocache_normalize STATIC ${reading} ${canonicalizing})
 target_include_directories(isocache_normalize PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(isocache_normalize PRIVATE PkgConfig::XXHASH OpenSSL::Crypto)
-# Compiled together, the files build faster and small calls are inlined. The first batch holds the
-# graph and all the readers.
-set_target_properties(isocache_normalize PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 23)
+# Compiled together, the files build faster and small calls are inlined.
+foreach(group reading canonicalizing)
+  set_source_files_properties(${${group}} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+set_target_properties(isocache_normalize PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

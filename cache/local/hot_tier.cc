@@ -172,10 +172,12 @@ std::size_t HotTier::UncountedEntries() {
 }
 
 HotTier::Hits HotTier::TakeHits() {
-  const std::scoped_lock lock(mutex_);
-  Hits taken(tables_->hits.begin(), tables_->hits.end());
-  tables_->hits.clear();
-  return taken;
+  decltype(Tables::hits) taken;
+  {
+    const std::scoped_lock lock(mutex_);
+    taken.swap(tables_->hits);
+  }
+  return {taken.begin(), taken.end()};
 }
 
 }  // namespace isocache::cache

@@ -8,13 +8,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from bench.peers.rows import Row, in_turn
+from bench.peers.rows import Row, column, in_turn
 from support.daemon import Daemon
 from support.tools import ROOT, clean_env
 
 HIT_PROCESSES = 3
 HIT_ROUNDS = 7
-WARM_ROUNDS = 7
 COLD_ROUNDS = 3
 PEER = "JAX's cache"
 Settings = dict[str, object]
@@ -73,34 +72,31 @@ def hits(folder: Path) -> list[Row]:
     return rows
 
 
-def column(samples: list[dict[str, float]], name: str) -> list[float]:
-    return [sample[name] for sample in samples]
-
-
 def warm_start(folder: Path) -> list[Row]:
     def run(settings: Settings) -> dict[str, float]:
         started = time.monotonic()
         return finish(start("script", 12, settings)) | {"all": time.monotonic() - started}
 
-    with Daemon() as daemon:
-        sides = [
-            lambda: run({"ISOCACHE_URL": daemon.url}),
-            lambda: run(own_cache(folder / "all")),
-            lambda: run(own_cache(folder / "defaults", keep_all=False)),
-        ]
-        in_turn(1, *sides)
-        ours, keeping_all, defaults = in_turn(WARM_ROUNDS, *sides)
-    assert len(set(column(ours + defaults + keeping_all, "result"))) == 1
-    whole = "Warm start, 200 small programs and one large"
-    part = "Of that, getting and loading executables"
-    return [
-        Row(work, "s", column(ours, name), peer_name, column(peer, name), goal)
-        for peer_name, peer, target in [
-            (f"{PEER} at its defaults", defaults, 1 / 3),
-            (f"{PEER}, thresholds at zero", keeping_all, 1.0),
-        ]
-        for work, name, goal in [(whole, "all", target), (part, "getting", None)]
+    # The closer the race, the more rounds it takes to tell.
+    peers = [
+        (f"{PEER} at its defaults", own_cache(folder / "defaults", keep_all=False), 5, 1 / 3),
+        (f"{PEER}, thresholds at zero", own_cache(folder / "all"), 21, 1.0),
     ]
+    rows = []
+    with Daemon() as daemon:
+        for name, settings, rounds, target in peers:
+            sides = [functools.partial(run, s) for s in ({"ISOCACHE_URL": daemon.url}, settings)]
+            in_turn(1, *sides)
+            ours, peer = in_turn(rounds, *sides)
+            assert len(set(column(ours + peer, "result"))) == 1
+            rows += [
+                Row(work, "s", column(ours, part), name, column(peer, part), goal)
+                for work, part, goal in [
+                    ("Warm start, 200 small programs and one large", "all", target),
+                    ("Of that, getting and loading executables", "getting", None),
+                ]
+            ]
+    return rows
 
 
 def cold_start(folder: Path) -> list[Row]:

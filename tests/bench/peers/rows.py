@@ -32,9 +32,18 @@ class Row:
 
 
 def in_turn(rounds: int, *sides: Callable[[], Sample]) -> list[list[Sample]]:
-    """Alternates the sides, so that a drifting machine treats them alike."""
-    samples = [[side() for side in sides] for _ in range(rounds)]
-    return [list(of_side) for of_side in zip(*samples, strict=True)]
+    """Goes back and forth over the sides, so that neither drift nor order favours one."""
+    samples: list[list[Sample]] = [[] for _ in sides]
+    turns = list(zip(sides, samples, strict=True))
+    for _ in range(rounds):
+        for side, of_side in turns:
+            of_side.append(side())
+        turns.reverse()
+    return samples
+
+
+def column(samples: list[dict[str, float]], name: str) -> list[float]:
+    return [sample[name] for sample in samples]
 
 
 def _number(value: float) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import redis
 
-from bench.peers.rows import Row, in_turn
+from bench.peers.rows import Row, column, in_turn
 from support.daemon import Daemon
 from support.protocol import TARGET, Worker, mlir
 from support.tools import BUILD, free_port, program, wait_until
@@ -40,7 +40,9 @@ def pin(pid: int) -> None:
 
 
 @contextlib.contextmanager
-def running(port: int, *command: object) -> Iterator[None]:
+def running(port: int, *command: object) -> Iterator[int]:
+    """Yields the server's process id."""
+
     def listens() -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -49,7 +51,7 @@ def running(port: int, *command: object) -> Iterator[None]:
         try:
             wait_until(listens, command[0])
             pin(server.pid)
-            yield
+            yield server.pid
         finally:
             server.terminate()
 
@@ -60,6 +62,19 @@ def load(
     command = [BUILD / "tests/bin/load", port, requests, connections, ms, pause_us]
     taskset = ["taskset", "-c", LOAD_CORE] if pinned else []
     return json.loads(subprocess.check_output([str(word) for word in taskset + command]))
+
+
+def cpu_seconds(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def costed_load(pid: int, port: int, requests: Path, connections: int) -> dict[str, float]:
+    """Adds the server's CPU time, which tells the sides apart when the load's core is the limit."""
+    before = cpu_seconds(pid)
+    result = load(port, requests, connections, ROUND_MS)
+    busy = (cpu_seconds(pid) - before) / (ROUND_MS / 1000)
+    return result | {"cpu_ms_per_gb": 1000 * busy / result["gb_per_second"]}
 
 
 def write_requests(file: Path, requests: list[str]) -> Path:
@@ -107,27 +122,34 @@ def small_hits(folder: Path) -> list[Row]:
     return [Row("Hits of 4 KiB, 32 connections", "/s", mine, "Redis", peer, 1.0, True)]
 
 
-def _large_hits(folder: Path, mib: int) -> Row:
+def _large_hits(folder: Path, mib: int) -> list[Row]:
     bodies = random_bodies(4, mib << 20)
     port = free_port()
     for number, body in enumerate(bodies):
         (folder / str(number)).write_bytes(body)
     (folder / "nginx.conf").write_text(NGINX.format(folder, port))
     nginx = [program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"]
-    with Daemon() as daemon, running(port, *nginx):
+    with Daemon() as daemon, running(port, *nginx) as nginx_pid:
         pin(daemon.process.pid)
         ours = stock(daemon, folder, bodies)
         theirs = write_requests(folder / "theirs", [http_get(f"/{n}") for n in range(len(bodies))])
+        os.sync()  # or writing nginx's files back would run beside the rounds
         mine, peer = in_turn(
             ROUNDS,
-            lambda: load(daemon.port, ours, 4, ROUND_MS)["gb_per_second"],
-            lambda: load(port, theirs, 4, ROUND_MS)["gb_per_second"],
+            lambda: costed_load(daemon.process.pid, daemon.port, ours, 4),
+            lambda: costed_load(nginx_pid, port, theirs, 4),
         )
-    return Row(f"Hits of {mib} MiB, 4 connections", "GB/s", mine, "nginx", peer, 0.95, True)
+    return [
+        Row(work, unit, column(mine, name), "nginx", column(peer, name), target, bool(target))
+        for work, unit, name, target in [
+            (f"Hits of {mib} MiB, 4 connections", "GB/s", "gb_per_second", 0.95),
+            ("The server's CPU time for them", "ms/GB", "cpu_ms_per_gb", None),
+        ]
+    ]
 
 
 def large_hits(folder: Path) -> list[Row]:
-    return [_large_hits(folder, mib) for mib in (1, 64)]
+    return [row for mib in (1, 64) for row in _large_hits(folder, mib)]
 
 
 def tail_latency(folder: Path) -> list[Row]:

@@ -22,7 +22,7 @@ SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(
 ROUND_MS = 500
 ROUNDS = 21
 TAIL_MS = 3000
-TAIL_ROUNDS = 5
+TAIL_ROUNDS = 11
 
 NGINX = """daemon off; master_process off; pid {0}/pid; error_log {0}/errors;
 events {{}}

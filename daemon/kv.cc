@@ -47,7 +47,7 @@ Task<std::unique_ptr<Download>> FindKv(Service& service, Connection& connection,
   if (!hit) co_return nullptr;
   auto download = std::make_unique<Download>(service, connection, std::move(*hit));
   // These tools cannot be asked to wait, and some take an error worse than a miss.
-  const bool ready = co_await download->Prepare();
+  const bool ready = co_await download->Prepare(Coordinator::kMaxWait);
   if (!ready) download.reset();
   co_return download;
 }
@@ -80,9 +80,9 @@ Task<> PutKv(Call& call) {
 
 Task<> DeleteKv(Call& call) {
   const cache::EntryKey key = KvKey(call.ns, KeyText(call));
-  const bool removed = co_await RemoveEverywhere(call.service, key, std::nullopt, "purged");
-  // With a shared tier, the value may be elsewhere, and the tombstone removes it there.
-  co_await call.http.Reply(removed || call.service.shared ? 204 : 404);
+  // The answer cannot say whether there was a value: it may be in the bucket only.
+  co_await RemoveEverywhere(call.service, key, std::nullopt, "purged");
+  co_await call.http.Reply(204);
 }
 
 // Keys are flat, so every folder that a WebDAV client asks about exists.

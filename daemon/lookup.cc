@@ -153,7 +153,7 @@ Task<> Answer(Call& call, Query& query) {
   if (hit) {
     query.bytes = {};
     Download download(call.service, call.http.connection(), std::move(*hit));
-    const bool ready = co_await download.Prepare();
+    const bool ready = co_await download.Prepare(Coordinator::kMaxWait);
     if (ready) {
       const bool waited = turn.waited || !call.http.Header("Isocache-Program").empty();
       co_await ServeHit(call, download, query.spelling.spelling, waited);
@@ -200,7 +200,7 @@ Task<> GetEntry(Call& call) {
   }
   if (hit) {
     Download download(call.service, call.http.connection(), std::move(*hit));
-    const bool ready = co_await download.Prepare();
+    const bool ready = co_await download.Prepare(Clock::duration::zero());
     if (ready) {
       co_await ServeHit(call, download, spelling.spelling, false);
       call.service.metrics.Observe(Stage::kHit, Clock::now() - start);

@@ -54,11 +54,10 @@ Task<Buffer> Buffer::Allocate(Service& service, std::uint64_t size, std::uint64_
   co_return buffer;
 }
 
-Task<bool> Download::Prepare() {
+Task<bool> Download::Prepare(Clock::duration patience) {
   if (hit_.body->memory() || CanSendFile()) co_return true;
   const std::uint64_t state = hit_.body->fd() >= 0 ? 0 : std::min(entry().size, kStreamBytes);
-  share_ = co_await service_.in_flight.Take(kDownloadPieceBytes + state,
-                                            Clock::now() + Coordinator::kMaxWait);
+  share_ = co_await service_.in_flight.Take(kDownloadPieceBytes + state, Clock::now() + patience);
   co_return share_ != nullptr;
 }
 

@@ -37,8 +37,8 @@ class Download {
       : service_(service), connection_(connection), hit_(std::move(hit)) {}
   const cache::Entry& entry() const { return *hit_.entry; }
 
-  // Comes before any of the answer. False if it needs a buffer, and the budget has no room soon.
-  Task<bool> Prepare();
+  // Comes before any of the answer. False if it needs a buffer, and the budget has no room in time.
+  Task<bool> Prepare(Clock::duration patience);
   // Answers 200 with the executable.
   Task<> Reply(Exchange& exchange);
   // Sends the executable alone.

@@ -45,7 +45,7 @@ ROUTES = [
     ("POST", "/v1/team/leases/1", None, WRITE, 404),
     ("DELETE", "/v1/team/leases/1", None, WRITE, 204),
     ("PUT", "/kv/team/key", b"value", WRITE, 201),
-    ("DELETE", "/kv/team/absent", None, WRITE, 404),
+    ("DELETE", "/kv/team/absent", None, WRITE, 204),
     ("MKCOL", "/kv/team/folder/", None, WRITE, 201),
     ("DELETE", "/v1/team/entries?writer=nobody", None, ADMIN, 200),
     ("POST", "/v1/team/check", None, ADMIN, 200),

@@ -33,7 +33,7 @@ def test_overwrite_restart_and_delete(daemon):
     statuses = [
         daemon.request(method, KEY).status for method in ("DELETE", "DELETE", "GET", "HEAD")
     ]
-    assert statuses == [204, 404, 404, 404]
+    assert statuses == [204, 204, 404, 404]
 
 
 def test_a_miss_takes_no_lease_and_only_get_is_counted(daemon):

@@ -17,7 +17,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 BUILD = Path(os.environ.get("ISOCACHE_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
-SPEEDUP_GOALS = {"v4.mlirbc": 20, "v6.mlirbc": 20, "mlir": 15, "generic.mlir": None}
+SPEEDUP_GOALS = {
+    "v1.mlirbc": 20,
+    "v4.mlirbc": 20,
+    "v6.mlirbc": 20,
+    "mlir": 15,
+    "generic.mlir": None,
+}
 ROUNDS = 15
 
 
@@ -110,6 +116,8 @@ def compare_with_jaxlib(scratch: Path, models: Path | None) -> Iterator[Result]:
         path = (models or scratch) / f"transformer-12.{form}"
         if not models:
             write(path, [serialize(module, form)])
+        elif not path.exists():
+            continue
         # In turns, so that both sides meet the same load on the machine.
         turns = [
             (jaxlib_milliseconds(path.read_bytes()), our_milliseconds(path, 10))

@@ -25,9 +25,11 @@ TEST(Inputs, HavePinnedFingerprints) {
   EXPECT_EQ(FingerprintOf("features.json"), "a95f0977c5b1d8940e945791c5a26722");
   EXPECT_EQ(FingerprintOf("sharded.mlir"), "f654420876b6c6de762c68a0a6bd6d6d");
   EXPECT_EQ(FingerprintOf("sharded.generic.mlir"), "1bd7e653b65b1d372b4af8af0277ea12");
+  EXPECT_EQ(FingerprintOf("sharded.v1.mlirbc"), "448b173cdf66609889a97cef1275f188");
   EXPECT_EQ(FingerprintOf("sharded.v4.mlirbc"), "448b173cdf66609889a97cef1275f188");
   EXPECT_EQ(FingerprintOf("loop.v6.mlirbc"), "1e8f2dff6427b5573c812eecbf5ea897");
   EXPECT_EQ(FingerprintOf("loop.vhlo.mlirbc"), "5b874fd1ece183135abbd0c4f563080b");
+  EXPECT_EQ(FingerprintOf("tpu.v1.mlirbc"), "eb2296d80ecb1d28276d8a7c981373db");
   EXPECT_EQ(FingerprintOf("tpu.v4.mlirbc"), "eb2296d80ecb1d28276d8a7c981373db");
   EXPECT_EQ(FingerprintOf("triton.hlo"), "275bfc157705cc5c5c415bd7c5b43a14");
   EXPECT_EQ(FingerprintOf("loop.mlir", Level::kExact), "9e57315c517c4f7b9ad80c1e02624785");
@@ -44,12 +46,13 @@ TEST(Inputs, MatchWhenMovedAndNotWhenChanged) {
     EXPECT_TRUE(Normalize(program, Level::kStructural).warnings.empty()) << moved;
     ++count;
   }
-  EXPECT_EQ(count, 15);
+  EXPECT_EQ(count, 17);
 }
 
 TEST(Inputs, AreRefusedWhenCutAtAnyByte) {
-  for (const char* name : {"features.mlir", "features.json", "loop.generic.mlir", "loop.hlo",
-                           "loop.v4.mlirbc", "loop.v6.mlirbc", "sharded.vhlo.mlirbc"}) {
+  for (const char* name :
+       {"features.mlir", "features.json", "loop.generic.mlir", "loop.hlo", "sharded.v1.mlirbc",
+        "loop.v4.mlirbc", "loop.v6.mlirbc", "sharded.vhlo.mlirbc"}) {
     const std::string program = Input(name);
     const std::string whole = Normalize(program, Level::kStructural).canonical;
     for (std::size_t size = 0; size < program.size(); ++size) {

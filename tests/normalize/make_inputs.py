@@ -48,8 +48,11 @@ lowered = jax.jit(NAME).trace(x).lower(lowering_platforms=("PLATFORM",))
 CALLBACK = "lowered = jax.jit(lambda v: jax.pure_callback(np.sin, x, v)).lower(x)"
 PROGRAMS = {
     "loop": (LOOP, ["mlir", "generic.mlir", "v4.mlirbc", "v6.mlirbc", "vhlo.mlirbc", "hlo"]),
-    "sharded": (SHARDED, ["mlir", "generic.mlir", "v4.mlirbc", "vhlo.mlirbc"]),
-    "tpu": (KERNEL.replace("OPTIONS", "").replace("PLATFORM", "tpu"), ["v4.mlirbc", "hlo"]),
+    "sharded": (SHARDED, ["mlir", "generic.mlir", "v1.mlirbc", "v4.mlirbc", "vhlo.mlirbc"]),
+    "tpu": (
+        KERNEL.replace("OPTIONS", "").replace("PLATFORM", "tpu"),
+        ["v1.mlirbc", "v4.mlirbc", "hlo"],
+    ),
     "triton": (
         KERNEL.replace("OPTIONS", "compiler_params=triton.CompilerParams()").replace(
             "PLATFORM", "cuda"

@@ -27,7 +27,9 @@ install(DIRECTORY ../prometheus ../grafana DESTINATION ${CMAKE_INSTALL_DATADIR}/
   FILES_MATCHING PATTERN *.yml PATTERN *.json PATTERN __pycache__ EXCLUDE)
 # Laid out as in the source tree, so that the manual's links to the examples hold.
 install(DIRECTORY ../../docs ../../examples DESTINATION ${CMAKE_INSTALL_DOCDIR}
-  PATTERN __pycache__ EXCLUDE)
+  PATTERN __pycache__ EXCLUDE
+  REGEX ccache/build$ PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 install(FILES ../../README.md ../../LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 set(CPACK_PACKAGE_CONTACT "The isocache authors" CACHE STRING "The Maintainer field of the .deb")

@@ -62,6 +62,17 @@ def test_it_declares_its_libraries_and_holds_the_monitoring_files(deb, unpacked)
     assert os.listdir(unpacked / provided) == ["isocache.json"]
 
 
+def test_the_manual_s_links_lead_somewhere(unpacked):
+    manual = unpacked / "usr/share/doc/isocache"
+    links = [
+        page.parent / link
+        for page in manual.rglob("*.md")
+        for link in re.findall(r"\]\(([^)#: ]+)[)#]", page.read_text())
+    ]
+    assert links and [link for link in links if not link.exists()] == []
+    assert os.access(manual / "examples/ccache/build", os.X_OK)
+
+
 def test_the_settings_that_the_default_file_suggests_exist(unpacked):
     keys = re.findall(
         r"^# ([a-z0-9-]+) = ", (unpacked / "etc/isocache/isocached.toml").read_text(), re.MULTILINE

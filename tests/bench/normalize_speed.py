@@ -232,6 +232,10 @@ def main() -> int:
     parser.add_argument("--json", action="store_true", help="print a JSON list, not a table")
     parser.add_argument("--only", nargs="+", choices=["jaxlib", *checks], help="run just these")
     args = parser.parse_args()
+    if args.models and not any(
+        (args.models / f"transformer-12.{f}").exists() for f in SPEEDUP_GOALS
+    ):
+        parser.error(f"{args.models} has no transformer-12 file in any of the forms")
     results: list[Result] = []
     with tempfile.TemporaryDirectory() as scratch:
         for part in args.only or ["jaxlib", *checks]:

@@ -116,8 +116,12 @@ def test_a_hit_that_needs_a_buffer_waits_its_turn_and_is_never_cut(start_daemon)
     request = head(f"GET /v1/default/{worker.entry_path(mlir(), TARGET)}", 0)
     with connect(daemon, request) as first, connect(daemon, request) as second:
         assert first.recv(12) == second.recv(12) == b"HTTP/1.1 200"
-        assert worker.get(mlir()).headers["Isocache-Result"] == "absent"
-        assert worker.lookup(mlir(), with_program=False, want_lease=1).status == 202
+        with ThreadPoolExecutor(1) as pool:
+            queued = pool.submit(Worker(daemon).lookup, mlir(), with_program=False, want_lease=1)
+            for _ in range(2):
+                assert worker.get(mlir()).headers["Isocache-Result"] == "absent"
+            assert not queued.done(), "only a lookup may wait for a buffer"
+            assert queued.result().status == 202
     assert sha256(worker.wait(mlir()).body) == sha256(executable)
 
 

@@ -110,10 +110,14 @@ def write(path: Path, parts: Iterable[bytes]) -> Path:
     return path
 
 
+def model_path(folder: Path, form: str) -> Path:
+    return folder / f"transformer-12.{form}"
+
+
 def compare_with_jaxlib(scratch: Path, models: Path | None) -> Iterator[Result]:
     module = None if models else lower_transformer(12).compiler_ir()
     for form, goal in SPEEDUP_GOALS.items():
-        path = (models or scratch) / f"transformer-12.{form}"
+        path = model_path(models or scratch, form)
         if not models:
             write(path, [serialize(module, form)])
         elif not path.exists():
@@ -232,9 +236,7 @@ def main() -> int:
     parser.add_argument("--json", action="store_true", help="print a JSON list, not a table")
     parser.add_argument("--only", nargs="+", choices=["jaxlib", *checks], help="run just these")
     args = parser.parse_args()
-    if args.models and not any(
-        (args.models / f"transformer-12.{f}").exists() for f in SPEEDUP_GOALS
-    ):
+    if args.models and not any(model_path(args.models, form).exists() for form in SPEEDUP_GOALS):
         parser.error(f"{args.models} has no transformer-12 file in any of the forms")
     results: list[Result] = []
     with tempfile.TemporaryDirectory() as scratch:
